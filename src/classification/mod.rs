@@ -1,0 +1,12 @@
+//! The one place that decides whether data may flow.
+//!
+//! Whatever leaves a member is a [`Labelled`] value. Its content is private to this module, and comes out only to a
+//! [`Subject`] that takes on its level or to a [`Clearance`] that covers it.
+
+mod flow;
+mod level;
+mod paths;
+
+pub use flow::{Clearance, Delivery, Labelled, Refusal, Subject};
+pub use level::Level;
+pub use paths::{BadPattern, LabelRules, PathLabels};

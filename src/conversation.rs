@@ -1,0 +1,112 @@
+//! What a model is told and what it says, in a form that belongs to no provider. These types are stored.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// A tool as a model sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolDef {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema, kept as text: parsed, it takes ten times the memory.
+    pub parameters: Box<RawValue>,
+}
+
+impl ToolDef {
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: &serde_json::Value) -> Self {
+        let parameters = serde_json::value::to_raw_value(parameters).expect("a JSON value always serializes");
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Unique in its conversation.
+    pub id: String,
+    pub name: String,
+    /// Always a JSON object, since strict servers refuse a history that holds anything else.
+    pub arguments: String,
+    /// Why the call must not run, in words for the model: its arguments were cut off, say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
+}
+
+impl ToolCall {
+    /// The arguments as `T`, or an error for the model that says how to mend them.
+    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_str(&self.arguments)
+            .map_err(|error| format!("Bad arguments for {}: {error}. Mend them and call it again.", self.name))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub name: String,
+    /// Never blank.
+    pub text: String,
+}
+
+/// One whole answer of a model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// The model reached its limit of output tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut_off: bool,
+    /// What the provider needs to be sent back unchanged, such as signed reasoning. Only `provider` reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// Never blank. May follow tool results or another user message.
+    User(String),
+    /// Has a call, or text that is not blank.
+    Assistant(Reply),
+    Tool(ToolResult),
+}
+
+/// One request to a model. Within a conversation, each only adds messages to the one before.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub system: Arc<str>,
+    pub tools: Arc<[ToolDef]>,
+    pub messages: Vec<Arc<Message>>,
+}
+
+impl Message {
+    /// Roughly the bytes that a model has to read.
+    pub fn size(&self) -> usize {
+        const FRAMING: usize = 16;
+        let call_size = |call: &ToolCall| call.name.len() + call.arguments.len() + FRAMING;
+        FRAMING
+            + match self {
+                Self::User(text) => text.len(),
+                Self::Assistant(reply) => reply.text.len() + reply.calls.iter().map(call_size).sum::<usize>(),
+                Self::Tool(result) => result.text.len(),
+            }
+    }
+}
+
+impl Prompt {
+    /// Roughly the bytes that a model has to read.
+    pub fn size(&self) -> usize {
+        let tools =
+            self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.get().len());
+        self.system.len() + tools.sum::<usize>() + self.messages.iter().map(|message| message.size()).sum::<usize>()
+    }
+}
+
+/// The usual ratio for English and code, for when no provider has counted.
+pub const BYTES_PER_TOKEN: usize = 4;
+
+pub fn estimate_tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}

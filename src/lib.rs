@@ -1,0 +1,26 @@
+//! Persistent teams of LLM agents. `docs/architecture.md` is the map; imports point down this list.
+
+// Front ends.
+pub mod cli;
+
+// Both ends of the socket.
+pub mod client;
+pub mod daemon;
+
+pub mod protocol;
+
+// The outside world.
+pub mod provider;
+pub mod tools;
+pub mod worktree;
+
+// The rules.
+pub mod team;
+
+pub mod spec;
+
+// Vocabulary that everything above shares.
+pub mod classification;
+pub mod conversation;
+pub mod environment;
+pub mod home;

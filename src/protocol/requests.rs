@@ -1,0 +1,143 @@
+//! What a command may ask, and what it is told.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{EventView, TeamView};
+use crate::{classification::Clearance, environment::Environment, spec::TeamSpec};
+
+/// Who asks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub session: String,
+    pub clearance: Clearance,
+    /// All of the command's variables. The daemon keeps only those that the caller's teams need.
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewTeam {
+    pub spec: TeamSpec,
+    /// A `run` will follow the team with [`Follow::attach`]: it pauses without one, and ends if it stalls.
+    pub by_run: bool,
+    pub key: Option<String>,
+    pub worktree: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Created {
+    pub team: TeamView,
+    /// The key named a team that was there already.
+    pub taken_up: bool,
+    /// For the creator: what was found about the workspace, the sandbox and the models.
+    pub notes: Vec<String>,
+}
+
+/// Something that the creator does to a live team.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// To the lead, unless a role is named.
+    Message {
+        role: Option<String>,
+        text: String,
+    },
+    Pause,
+    Resume {
+        message: Option<String>,
+        budget: BudgetChange,
+    },
+    Disband {
+        reason: Option<String>,
+    },
+    /// `run` got a signal. The team is disbanded, or only paused so that `--key` can take it up.
+    Interrupt {
+        keep: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct BudgetChange {
+    pub max_model_calls: Option<u64>,
+    pub max_tokens: Option<u64>,
+    pub max_cost_usd: Option<f64>,
+}
+
+/// A command is on disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Done {
+    pub team: TeamView,
+    /// The command's first event. The answer to a message names it in [`EventView::answers`].
+    pub seq: u64,
+}
+
+/// What to send of a team, as it changes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Follow {
+    pub until: Until,
+    /// Send the events after this `seq`; 0 is all of them.
+    pub events_after: Option<u64>,
+    /// Only events from or to this role.
+    pub role: Option<String>,
+    /// Send the team whenever it changes, not only at the end.
+    pub views: bool,
+    /// Send what this member's model is saying.
+    pub stream: Option<String>,
+    /// This is the team's `run`: when the connection ends, the team pauses.
+    pub attach: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Until {
+    /// What is stored has been sent.
+    #[default]
+    Now,
+    /// The team has ended or paused, or nobody is working.
+    Idle,
+    /// The team has ended or paused.
+    Settled,
+    Ended,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Update {
+    /// In order, each once, across restarts of the daemon too.
+    Events(Vec<EventView>),
+    Team(Box<TeamView>),
+    /// The end of what the chosen member's model has said so far in its latest call. Replaces the last one.
+    Stream(String),
+    /// The last update: [`Follow::until`] holds.
+    Reached(Box<TeamView>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pruned {
+    pub team_id: Uuid,
+    pub name: String,
+}
+
+/// Why a request was not carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// The cause, and the fix where there is one.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ErrorKind {
+    /// Refused, or failed.
+    Failed,
+    /// The request or its spec has to change.
+    Usage,
+}
+
+impl Error {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Failed, message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Usage, message: message.into() }
+    }
+}

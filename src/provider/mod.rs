@@ -1,0 +1,125 @@
+//! Models: five wire formats behind one call, and one policy for every kind of trouble.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    conversation::{Prompt, Reply},
+    environment::Environment,
+    spec::{ModelSpec, Price},
+};
+
+/// What the daemon's teams share: connections, and the pause and concurrency of each endpoint and key.
+#[derive(Default)]
+pub struct Providers {}
+
+impl Providers {
+    /// Finds out what a team must know of a model before it starts. Only Ollama is asked; the rest is in the spec or
+    /// the catalogue. An error names the fix: a missing key, a server that isn't running.
+    pub async fn inspect(&self, _spec: &ModelSpec, _environment: &Environment) -> Result<Facts, String> {
+        todo!()
+    }
+
+    /// A handle for one conversation at a time. Cheap, and does no I/O.
+    pub fn model(&self, _spec: &ModelSpec, _facts: &Facts, _environment: &Environment) -> Result<Model, String> {
+        todo!()
+    }
+}
+
+/// The name of the best model in a running Ollama, if there is one.
+pub async fn find_ollama_model(_provider: &crate::spec::ProviderSpec, _environment: &Environment) -> Option<String> {
+    todo!()
+}
+
+/// What is known of a model. Stored with its team.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub context_window: Option<u64>,
+    pub price: Option<Price>,
+    pub guided: bool,
+}
+
+#[derive(Clone)]
+pub struct Model {}
+
+impl Model {
+    /// Makes one model call, with as many attempts as the policy allows. Dropping the future ends it.
+    pub async fn complete(&self, _call: Call) -> Outcome {
+        todo!()
+    }
+}
+
+pub struct Call {
+    pub prompt: Prompt,
+    /// A JSON Schema that the reply's text must fit, for guided mode.
+    pub format: Option<serde_json::Value>,
+    /// The most tokens that the reply may have, where the caller wants fewer than the model allows.
+    pub max_output_tokens: Option<u64>,
+    /// Once cancelled, no new attempt starts; one in flight goes on.
+    pub withdraw: CancellationToken,
+    pub observe: Box<dyn Fn(Progress<'_>) + Send + Sync>,
+}
+
+pub enum Progress<'a> {
+    /// An attempt has started. The text of any before it is void.
+    Attempt,
+    Text(&'a str),
+    /// The call waits for one of the provider's `max_concurrency` slots.
+    Queued,
+    /// The provider asked everyone to wait.
+    RateLimited {
+        wait: Duration,
+    },
+    /// An attempt failed in a passing way. `cause` may hold the provider's words.
+    Retrying {
+        attempt: u32,
+        of: u32,
+        wait: Duration,
+        cause: &'a str,
+    },
+}
+
+pub struct Outcome {
+    /// Over all attempts that a provider may bill; estimated where it didn't say.
+    pub tokens: Tokens,
+    pub result: Result<Completion, Failure>,
+}
+
+pub struct Completion {
+    pub reply: Reply,
+    /// The size of the prompt, as the provider counted it.
+    pub prompt_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tokens {
+    /// Cached ones included.
+    pub input: u64,
+    pub cached: u64,
+    /// Those of `input` that were written to a cache at a surcharge.
+    pub cache_written: u64,
+    /// Reasoning included.
+    pub output: u64,
+}
+
+impl Tokens {
+    pub fn cost_usd(self, price: Price) -> f64 {
+        /// What Anthropic adds to the price of input that it caches for five minutes.
+        const CACHE_WRITE_SURCHARGE: f64 = 0.25;
+        let fresh = self.input.saturating_sub(self.cached) as f64 + self.cache_written as f64 * CACHE_WRITE_SURCHARGE;
+        (fresh * price.input + self.cached as f64 * price.cached + self.output as f64 * price.output) / 1e6
+    }
+}
+
+/// Why a call gave no reply, named for what to do next. No text here holds a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Compact the conversation, and call again.
+    ContextFull(String),
+    /// [`Call::withdraw`] was cancelled; call again later.
+    Withdrawn,
+    /// Fail the member: the provider's words, and the likely fix.
+    Final(String),
+}
