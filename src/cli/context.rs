@@ -1,0 +1,60 @@
+//! What every command is given: who runs it and where, and the ways out to the daemon and the terminal.
+
+use std::path::PathBuf;
+
+use super::{
+    arguments::Identity,
+    error::{Error, Result},
+    output::Output,
+};
+use crate::{classification::Clearance, client::Client, environment::Environment, home::Home, protocol::Caller};
+
+const SESSION_VARIABLE: &str = "TRIGGERFISH_TEAM_SESSION";
+
+pub struct Context {
+    pub home: Home,
+    pub environment: Environment,
+    pub output: Output,
+    identity: Identity,
+}
+
+impl Context {
+    pub fn new(identity: Identity, environment: Environment, output: Output) -> Result<Self> {
+        let home = Home::locate(&environment).map_err(|error| Error::io("find the state folder", &error))?;
+        Ok(Self { home, environment, output, identity })
+    }
+
+    /// Asked for only when needed, so that a folder that has been deleted doesn't stop `status` or `disband`.
+    pub fn cwd(&self) -> Result<PathBuf> {
+        std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))
+    }
+
+    pub fn client(&self) -> Client {
+        self.client_defaulting_to(Clearance::FULL)
+    }
+
+    /// A client with this clearance, unless `--clearance` gave one.
+    pub fn client_defaulting_to(&self, clearance: Clearance) -> Client {
+        let clearance = self.identity.clearance.map_or(clearance, Clearance);
+        let caller = Caller { session: self.session(), clearance, environment: self.environment.clone() };
+        Client::new(self.home.clone(), caller)
+    }
+
+    fn session(&self) -> String {
+        let named = self.identity.session.as_deref().or(self.environment.get(SESSION_VARIABLE));
+        named.map_or_else(user_name, |name| name.trim().to_owned())
+    }
+}
+
+/// Not `$USER`, which cron and containers leave unset: one user must be one creator wherever the command runs.
+fn user_name() -> String {
+    let name = uzers::get_effective_username().and_then(|name| name.into_string().ok());
+    name.unwrap_or_else(|| format!("uid-{}", uzers::get_effective_uid()))
+}
+
+/// Leaves out the variables that are not Unicode, which can't be keys and can't cross the socket.
+pub fn process_environment() -> Environment {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
