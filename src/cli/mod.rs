@@ -1,50 +1,99 @@
 //! The command line: parse, send a request, render.
 
+// What every command uses.
 mod arguments;
 mod context;
 mod error;
 mod output;
+mod render;
+mod signals;
 mod text;
 
+// What several share.
+mod launch;
+mod outcome;
+
+// The commands.
+mod completions;
+mod daemon;
 mod doctor;
 mod init;
-mod launch;
+mod logs;
+mod manual;
 mod mcp;
+mod run;
 mod schema;
+mod steer;
+mod teams;
 mod validate;
+mod wait;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, error::ErrorKind};
 
 use self::{
-    arguments::{Cli, Command, DaemonCommand},
+    arguments::{Cli, Command, DaemonCommand, TeamCommand},
     context::Context,
     error::{Error, Exit, Result},
     output::Output,
 };
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    completions::serve_shell();
     let environment = context::process_environment();
     let output = Output::new(&environment);
     let outcome =
-        Context::new(cli.identity, environment, output.clone()).and_then(|context| dispatch(cli.command, &context));
+        parse().and_then(|cli| dispatch(cli.command, &Context::new(cli.identity, environment, output.clone())?));
     outcome.unwrap_or_else(|error| error.report(&output)).into()
 }
 
+/// Prints the help or the version and exits, if that is what was asked for.
+fn parse() -> Result<Cli> {
+    Cli::try_parse().map_err(|error| {
+        if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+            error.exit();
+        }
+        // It quotes what was typed, so it takes the same way out as all other outside text.
+        Error::diagnostics(error.render().to_string())
+    })
+}
+
 fn dispatch(command: Command, context: &Context) -> Result<Exit> {
+    let print = |text: String| context.output.data(&text).map(|()| Exit::Done);
     match command {
+        Command::Bare(command) | Command::Team(command) => dispatch_team(command, context),
         Command::Validate(args) => validate::run(args, context),
         Command::Init(args) => init::run(args, context),
         Command::Schema(args) => schema::run(args, context),
         Command::Doctor(args) => block_on(doctor::run(args, context)),
         Command::Mcp(args) => block_on(mcp::run(args, context)),
+        Command::Daemon(DaemonCommand::Status(format)) => block_on(daemon::status(format, context)),
+        Command::Daemon(DaemonCommand::Stop) => block_on(daemon::stop(context)),
         Command::Daemon(DaemonCommand::Run { detached }) => {
             crate::daemon::run(context.home.clone(), detached)?;
             Ok(Exit::Done)
         }
-        _ => Err(Error::failed("this command is not built yet")),
+        Command::Completions { shell } => print(completions::script(shell)?),
+        Command::Man => print(manual::page()?),
+    }
+}
+
+fn dispatch_team(command: TeamCommand, context: &Context) -> Result<Exit> {
+    match command {
+        TeamCommand::Run(args) => block_on(run::run(args, context)),
+        TeamCommand::Create(args) => block_on(run::create(args, context)),
+        TeamCommand::Status(args) => block_on(teams::status(args, context)),
+        TeamCommand::List(args) => block_on(teams::list(args, context)),
+        TeamCommand::Watch(args) => block_on(watch::run(args, context)),
+        TeamCommand::Logs(args) => block_on(logs::run(args, context)),
+        TeamCommand::Message(args) => block_on(steer::message(args, context)),
+        TeamCommand::Wait(args) => block_on(wait::run(args, context)),
+        TeamCommand::Pause(args) => block_on(steer::pause(args, context)),
+        TeamCommand::Resume(args) => block_on(steer::resume(args, context)),
+        TeamCommand::Disband(args) => block_on(steer::disband(args, context)),
+        TeamCommand::Prune(args) => block_on(teams::prune(args, context)),
     }
 }
 

@@ -36,8 +36,14 @@ pub struct Stream {
 
 impl Stream {
     fn new(stream: &impl IsTerminal, environment: &Environment) -> Self {
-        let live = stream.is_terminal() && environment.get("TERM") != Some("dumb");
+        let live = stream.is_terminal() && environment.get("TERM").is_some_and(|term| term != "dumb");
         Self { live, colour: live && environment.get("NO_COLOR").is_none() }
+    }
+
+    /// In columns: the terminal's, or 80 where there is none.
+    pub fn width(self) -> u16 {
+        let size = self.live.then(crossterm::terminal::window_size).and_then(io::Result::ok);
+        size.map(|size| size.columns).filter(|&columns| columns > 0).unwrap_or(80)
     }
 
     pub fn paint(self, style: Style, text: &str) -> String {

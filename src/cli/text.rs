@@ -6,7 +6,7 @@ use std::fmt::Write;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Starts each line of a text after its first. It is not white space, which CI runners skip.
-pub const GUTTER: &str = "  │ ";
+const GUTTER: &str = "  │ ";
 
 /// Controls, line and paragraph separators, and bidirectional embeddings, overrides and isolates.
 fn is_unsafe(c: char) -> bool {
@@ -18,20 +18,40 @@ fn opens_ci_command(before: &str) -> bool {
     before.trim_end_matches(|c: char| c.is_ascii_alphabetic()).ends_with("##")
 }
 
-/// Adds text that holds no line break of its own.
-fn push_escaped(safe: &mut String, line: &str) {
+/// Puts a backslash into whatever a CI runner would take for a command in this line.
+pub fn defused(line: &str) -> String {
     // GitHub's `::error::…`, which counts at the start of a line alone.
     let body = line.trim_start();
     let command_at = body.strip_prefix("::").is_some_and(|rest| rest.contains("::")).then(|| line.len() - body.len());
+    let mut safe = String::with_capacity(line.len());
     for (at, c) in line.char_indices() {
         if Some(at) == command_at || (c == '[' && opens_ci_command(&line[..at])) {
             safe.push('\\');
         }
+        safe.push(c);
+    }
+    safe
+}
+
+fn escaped(line: &str) -> String {
+    let mut safe = String::with_capacity(line.len());
+    for c in line.chars() {
         if is_unsafe(c) && c != '\t' {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);
         }
+    }
+    safe
+}
+
+/// One character for one, as a line that is being edited needs.
+pub fn glyph(c: char) -> char {
+    match c {
+        '\n' => '↵',
+        '\t' => ' ',
+        c if is_unsafe(c) => char::REPLACEMENT_CHARACTER,
+        c => c,
     }
 }
 
@@ -40,8 +60,8 @@ pub fn block(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
         let body = line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line);
-        push_escaped(&mut safe, body);
-        safe.push_str(&line[body.len()..]);
+        safe += &defused(&escaped(body));
+        safe += &line[body.len()..];
     }
     safe
 }

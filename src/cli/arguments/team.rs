@@ -5,10 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::{Json, Timeout, values};
-use crate::cli::launch;
-
-/// The id of every argument that names a team. Shells offer the live teams for it.
-pub const TEAM: &str = "team";
+use crate::cli::{completions, launch};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -42,7 +39,7 @@ pub enum TeamCommand {
 #[derive(Args)]
 pub struct Team {
     /// An id, the start of one, or a name
-    #[arg(id = TEAM, value_name = "TEAM", value_parser = values::name)]
+    #[arg(value_name = "TEAM", add = completions::live_teams(), value_parser = values::name)]
     pub name: String,
 }
 
@@ -84,10 +81,10 @@ pub struct CreateArgs {
 #[command(after_help = "Example:\n  triggerfish-team status quarterly-review")]
 pub struct StatusArgs {
     /// An id, the start of one, or a name; without it, list the teams
-    #[arg(id = TEAM, value_name = "TEAM", value_parser = values::name)]
+    #[arg(value_name = "TEAM", add = completions::live_teams(), value_parser = values::name)]
     pub team: Option<String>,
     /// Print the status word alone
-    #[arg(short, long, requires = TEAM, conflicts_with = "json")]
+    #[arg(short, long, requires = "team", conflicts_with = "json")]
     pub quiet: bool,
     #[command(flatten)]
     pub format: Json,
@@ -107,7 +104,7 @@ pub struct ListArgs {
 #[command(after_help = "Example:\n  triggerfish-team watch quarterly-review")]
 pub struct WatchArgs {
     /// An id, the start of one, or a name [default: the newest live team]
-    #[arg(id = TEAM, value_name = "TEAM", value_parser = values::name)]
+    #[arg(value_name = "TEAM", add = completions::live_teams(), value_parser = values::name)]
     pub team: Option<String>,
 }
 
@@ -165,7 +162,7 @@ pub struct MessageArgs {
 #[command(after_help = "Example:\n  triggerfish-team wait review-api review-web --timeout 10m --json")]
 pub struct WaitArgs {
     /// Ids, their starts, or names
-    #[arg(id = TEAM, value_name = "TEAM", required = true, value_parser = values::name)]
+    #[arg(value_name = "TEAM", add = completions::live_teams(), required = true, value_parser = values::name)]
     pub teams: Vec<String>,
     /// With idle, also return when nobody is working
     #[arg(long, value_enum, ignore_case = true, value_name = "STATE", default_value_t = WaitUntil::Settled)]
@@ -227,9 +224,9 @@ pub struct DisbandArgs {
 #[derive(Args)]
 #[command(after_help = "Example:\n  triggerfish-team prune --older-than 30d")]
 pub struct PruneArgs {
-    /// Remove only those that ended at least this long ago; 0 for all
-    #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "7d")]
-    pub older_than: Duration,
+    /// Remove only those that ended at least this long ago, as in 12h or 30d
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub older_than: Option<Duration>,
     #[command(flatten)]
     pub format: Json,
 }

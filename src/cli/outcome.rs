@@ -1,0 +1,79 @@
+//! What `run` and `wait` print of a team that they have waited for, and the exit code that it earns.
+
+use super::{
+    arguments::{OutcomeArgs, PROGRAM},
+    error::{Exit, Result},
+    output::Output,
+    render::{Tone, figures, short_id},
+    text,
+};
+use crate::protocol::{ReasonCode, Status, TeamView};
+
+pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exit> {
+    if args.format.json {
+        output.json(team)?;
+    } else if let Some(result) = &team.result {
+        output.result(result)?;
+    }
+    if team.reason_code != Some(ReasonCode::Success) {
+        team.reason.iter().for_each(|reason| output.note(&format!("Reason: {reason}")));
+    }
+    tell_branch(team, output);
+    if team.status == Status::Paused {
+        output.note(&format!("To go on: {} && {PROGRAM} wait {}", resume_command(team), short_id(team)));
+    }
+    output.tell(&last_line(team, output));
+    Ok(match team.status {
+        Status::Completed if team.reason_code == Some(ReasonCode::Partial) && !args.allow_partial => Exit::Partial,
+        Status::Completed | Status::Running => Exit::Done,
+        Status::Disbanded => Exit::Disbanded,
+        Status::TimedOut => Exit::TimedOut,
+        Status::Paused => Exit::Paused,
+    })
+}
+
+/// Where the changes of a team with a worktree are.
+pub fn tell_branch(team: &TeamView, output: &Output) {
+    match (&team.branch, &team.diffstat) {
+        (Some(branch), Some(diffstat)) => output.note(&format!("The changes are on the branch {branch}:\n{diffstat}")),
+        (Some(_), None) => output.note(&format!("The changes so far are in {}", team.workspace.display())),
+        (None, _) => {}
+    }
+}
+
+fn last_line(team: &TeamView, output: &Output) -> String {
+    let how = match team.status {
+        Status::Running => "is running after",
+        Status::Paused => "is paused after",
+        Status::Completed if team.reason_code == Some(ReasonCode::Partial) => "completed in part after",
+        Status::Completed => "completed in",
+        Status::Disbanded => "was disbanded after",
+        Status::TimedOut => "timed out after",
+    };
+    let outcome = text::line(&format!("Team {} {how} {}", team.name, figures::age(team)));
+    format!("{}: {}", output.stderr.paint(Tone::from(team).style().bold(), &outcome), figures::spend(team))
+}
+
+/// The command that lets a paused team go on.
+pub fn resume_command(team: &TeamView) -> String {
+    let options = match team.reason_code {
+        Some(ReasonCode::Budget) => doubled_budgets(team),
+        Some(ReasonCode::NobodyLeft) => " --message 'NEW INSTRUCTIONS'".into(),
+        _ => String::new(),
+    };
+    format!("{PROGRAM} resume {}{options}", short_id(team))
+}
+
+/// Options for the budget that is nearest to spent, and for any other that is spent too.
+fn doubled_budgets(team: &TeamView) -> String {
+    let (budget, usage) = (team.budget, &team.usage);
+    let tokens = budget.max_tokens.map_or(f64::INFINITY, |tokens| tokens as f64);
+    let budgets = [
+        ("max-model-calls", usage.model_calls as f64, budget.max_model_calls as f64),
+        ("max-tokens", figures::total_tokens(usage) as f64, tokens),
+        ("max-cost-usd", figures::known_cost(team), budget.max_cost_usd),
+    ];
+    let fullest = budgets.iter().map(|(_, used, limit)| used / limit).fold(0.0, f64::max).min(1.0);
+    let spent = budgets.iter().filter(|(_, used, limit)| limit.is_finite() && used / limit >= fullest);
+    spent.map(|(option, used, limit)| format!(" --{option} {}", (200.0 * limit.max(*used)).ceil() / 100.0)).collect()
+}

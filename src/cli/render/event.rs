@@ -1,0 +1,54 @@
+//! An event as a line of a conversation.
+
+use super::Tone;
+use crate::{
+    classification::Level,
+    cli::{output::Stream, text},
+    protocol::{EventKind, EventView},
+};
+
+/// Who did what to whom. The event's text follows it.
+pub fn heading(event: &EventView) -> String {
+    let [who, whom] = [&event.role, &event.to].map(|role| role.as_deref().unwrap_or("creator"));
+    let about = event.role.as_ref().or(event.to.as_ref()).map_or("the team", String::as_str);
+    let heading = match event.kind {
+        EventKind::Created => "task".into(),
+        EventKind::Message => format!("{who} → {whom}"),
+        EventKind::Answer => format!("{who} answers {whom}"),
+        EventKind::Unanswered => format!("{who} can't answer {whom}"),
+        EventKind::Said => format!("{who} says"),
+        EventKind::ToolCall => format!("{who} calls"),
+        EventKind::ToolResult => format!("{who} gets"),
+        EventKind::TaintRaised => return text::line(&format!("{who} is now {}", event.level)),
+        EventKind::Refused => format!("{who} is refused"),
+        EventKind::Reminder => format!("{about} is reminded"),
+        EventKind::Retry => format!("{about} will retry"),
+        EventKind::Compacted => format!("{about} is compacted"),
+        EventKind::Retired => format!("{about} retires"),
+        EventKind::Failed => format!("{about} failed"),
+        EventKind::Notice => "notice".into(),
+        EventKind::Paused => "paused".into(),
+        EventKind::Resumed => "resumed".into(),
+        EventKind::Ended => "ended".into(),
+    };
+    text::line(&if event.level == Level::Public { heading } else { format!("{heading} [{}]", event.level) })
+}
+
+pub fn tone(kind: EventKind) -> Tone {
+    use EventKind::*;
+    match kind {
+        Created | Message | Resumed | Ended => Tone::Busy,
+        Answer => Tone::Good,
+        Said => Tone::Plain,
+        ToolCall | ToolResult | Reminder | Compacted | Retired => Tone::Faint,
+        TaintRaised | Refused | Retry | Notice | Paused | Unanswered => Tone::Warning,
+        Failed => Tone::Bad,
+    }
+}
+
+/// `time` and `body` are safe already.
+pub fn line(stream: Stream, time: &str, event: &EventView, body: &str) -> String {
+    let time = stream.paint(Tone::Faint.style(), time);
+    let heading = stream.paint(tone(event.kind).style(), &heading(event));
+    if body.is_empty() { format!("{time} {heading}") } else { format!("{time} {heading}: {body}") }
+}

@@ -1,0 +1,64 @@
+//! `wait`.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
+
+use super::{
+    arguments::{WaitArgs, WaitUntil},
+    context::Context,
+    error::{Error, Exit, Result},
+    outcome,
+};
+use crate::{
+    client::Client,
+    protocol::{Follow, Status, TeamView, Until, Update},
+};
+
+/// How long after `--timeout` the daemon has to say where the remaining teams stand.
+const LAST_LOOK: Duration = Duration::from_secs(10);
+
+pub async fn run(args: WaitArgs, context: &Context) -> Result<Exit> {
+    let limit = args.limit.timeout.unwrap_or(Duration::MAX);
+    let waited = timeout(limit.saturating_add(LAST_LOOK), each_in_turn(&args, limit, context)).await;
+    waited.map_err(|_| Error::new(Exit::GaveUpWaiting, "--timeout passed, and the daemon does not answer"))?
+}
+
+/// One connection at a time, however many teams there are: the slowest decides when this ends anyway.
+async fn each_in_turn(args: &WaitArgs, limit: Duration, context: &Context) -> Result<Exit> {
+    let (started, client) = (Instant::now(), context.client());
+    let until = match args.until {
+        WaitUntil::Settled => Until::Settled,
+        WaitUntil::Idle => Until::Idle,
+    };
+    // So that a bad name fails now, and a name can't come to mean another team later.
+    let mut ids = Vec::new();
+    for name in &args.teams {
+        ids.push(client.status(name).await?.team_id.to_string());
+    }
+    let mut worst = Exit::Done;
+    for id in &ids {
+        let team = match timeout(limit.saturating_sub(started.elapsed()), reach(&client, id, until)).await {
+            Ok(reached) => reached?,
+            Err(_) => {
+                let team = client.status(id).await?;
+                if team.status == Status::Running {
+                    context.output.error(&format!("--timeout passed; {} goes on", team.name));
+                    worst = Exit::GaveUpWaiting;
+                }
+                team
+            }
+        };
+        worst = worst.max(outcome::report(&team, args.outcome, &context.output)?);
+    }
+    Ok(worst)
+}
+
+pub async fn reach(client: &Client, team: &str, until: Until) -> Result<TeamView> {
+    let mut following = client.follow(team, Follow { until, ..Follow::default() });
+    loop {
+        if let Update::Reached(team) = following.next().await? {
+            return Ok(*team);
+        }
+    }
+}
