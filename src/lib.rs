@@ -11,6 +11,7 @@ pub mod protocol;
 
 // The outside world.
 pub mod provider;
+pub mod sandbox;
 pub mod tools;
 pub mod worktree;
 

@@ -6,7 +6,9 @@
 mod flow;
 mod level;
 mod paths;
+mod secrets;
 
 pub use flow::{Clearance, Delivery, Labelled, Refusal, Subject};
 pub use level::Level;
-pub use paths::{BadPattern, LabelRules, PathLabels};
+pub use paths::{BadPattern, LabelRules, Naming, PathLabels, fold_path};
+pub use secrets::{Suspicion, holds_secret};

@@ -1,11 +1,18 @@
 //! The level of each path in a workspace.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::Level;
+use super::{
+    Level,
+    secrets::{self, Suspicion},
+};
 
 /// The spec's `[classification]` table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +29,18 @@ impl LabelRules {
         self.default == Level::Public
             && self.patterns.iter().all(|(level, list)| *level == Level::Public || list.is_empty())
     }
+
+    /// Whether a path can be lower than the folder that holds it.
+    pub fn can_lower(&self) -> bool {
+        let lowers = |level: Level, pattern: &str| level < self.default || pattern.trim().starts_with('!');
+        self.patterns.iter().any(|(level, list)| list.iter().any(|pattern| lowers(*level, pattern)))
+    }
+
+    /// The patterns that add paths to `level`.
+    pub fn patterns_at(&self, level: Level) -> impl Iterator<Item = &str> {
+        let patterns = self.patterns.get(&level).into_iter().flatten();
+        patterns.map(|pattern| pattern.trim()).filter(|pattern| !pattern.starts_with('!'))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,31 +50,113 @@ pub struct BadPattern {
     pub cause: String,
 }
 
-/// [`LabelRules`], ready for matching.
+/// What a path's name says of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Naming {
+    /// By the spec alone.
+    pub label: Level,
+    /// Set for one of the usual secrets, unless the spec names it.
+    pub suspicion: Option<Suspicion>,
+    /// It is suspect, but lies under a test, fixture or example folder.
+    pub may_be_fixture: bool,
+}
+
+/// [`LabelRules`], ready for matching. Paths are relative to the workspace, with their links resolved.
 pub struct PathLabels {
     default: Level,
     highest_first: Vec<(Level, Gitignore)>,
+    /// The patterns that single out what they match, unlike `src/**` or `*.json`.
+    pointed: Gitignore,
+    /// The patterns with no wildcard, as paths.
+    literals: Vec<PathBuf>,
 }
 
 impl PathLabels {
     pub fn new(rules: &LabelRules) -> Result<Self, BadPattern> {
-        let mut highest_first = Vec::new();
-        for (level, patterns) in rules.patterns.iter().rev() {
-            let bad =
-                |pattern: &str, cause: ignore::Error| BadPattern { pattern: pattern.into(), cause: cause.to_string() };
-            let mut builder = GitignoreBuilder::new("");
-            for pattern in patterns {
-                builder.add_line(None, pattern).map_err(|cause| bad(pattern, cause))?;
-            }
-            highest_first.push((*level, builder.build().map_err(|cause| bad(&patterns.join(", "), cause))?));
-        }
-        Ok(Self { default: rules.default, highest_first })
+        let sets = rules.patterns.iter().rev().filter(|(_, patterns)| !patterns.is_empty());
+        let highest_first = sets
+            .map(|(level, patterns)| Ok((*level, compile(patterns.iter().map(String::as_str))?)))
+            .collect::<Result<_, _>>()?;
+        let all = || Level::ALL.into_iter().flat_map(|level| rules.patterns_at(level));
+        let paths = all().map(|pattern| whole_folder(pattern).unwrap_or(pattern).trim_start_matches("./"));
+        let literals = paths.filter(|path| !has_wildcard(path)).map(|path| path.trim_matches('/').into()).collect();
+        let pointed = compile(all().filter(|pattern| is_pointed(pattern)))?;
+        Ok(Self { default: rules.default, highest_first, pointed, literals })
     }
 
-    /// `path` is relative to the workspace, with its links resolved.
+    /// The level by name alone, which takes every suspect file for a secret.
     pub fn level_of(&self, path: &Path, is_dir: bool) -> Level {
-        let matched =
-            self.highest_first.iter().find(|(_, set)| set.matched_path_or_any_parents(path, is_dir).is_ignore());
-        matched.map_or(self.default, |(level, _)| *level)
+        let naming = self.naming(path, is_dir);
+        if naming.suspicion.is_some() { Level::Restricted } else { naming.label }
     }
+
+    pub fn naming(&self, path: &Path, is_dir: bool) -> Naming {
+        let path = fold_path(path);
+        let matches = |set: &Gitignore| set.matched_path_or_any_parents(&path, is_dir).is_ignore();
+        let label = self.highest_first.iter().find(|(_, set)| matches(set)).map_or(self.default, |(level, _)| *level);
+        // A label on `config/` is not meant for `config/.env`, but one on `.ssh/` is meant for what that holds.
+        let is_named = || {
+            let folders = path.match_indices('/').map(|(end, _)| (&path[..end], true));
+            let mut suspects =
+                folders.chain([(&*path, is_dir)]).filter(|(path, is_dir)| secrets::suspect(path, *is_dir).is_some());
+            suspects.any(|(path, is_dir)| self.pointed.matched(path, is_dir).is_ignore())
+        };
+        let suspicion = secrets::suspect(&path, is_dir).filter(|_| !is_named());
+        Naming { label, suspicion, may_be_fixture: suspicion.is_some() && secrets::is_in_fixture_folder(&path) }
+    }
+
+    /// The level that the spec gives `.git` by name, which then stands whatever its history holds.
+    pub fn git_label(&self) -> Option<Level> {
+        self.pointed.matched(".git", true).is_ignore().then(|| self.level_of(Path::new(".git"), true))
+    }
+
+    /// Whether the spec spells out `new`, as `target` or a folder on the way to it. Such a name tells nothing.
+    pub fn spells_out(&self, new: &Path, target: &Path) -> bool {
+        self.literals.iter().any(|literal| literal.starts_with(new) && target.starts_with(literal))
+    }
+}
+
+/// The form in which paths are compared. Some file systems ignore letter case and how accents are encoded, and two
+/// spellings of one file must never have two levels.
+pub fn fold_path(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let lower: String = text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
+    ComposingNormalizerBorrowed::new_nfc().normalize(&lower).into_owned()
+}
+
+fn compile<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<Gitignore, BadPattern> {
+    let bad = |pattern: &str, cause: ignore::Error| BadPattern { pattern: pattern.into(), cause: cause.to_string() };
+    let mut builder = GitignoreBuilder::new("");
+    let mut last = "";
+    for pattern in patterns {
+        let folded = fold_path(Path::new(pattern.trim()));
+        let (negation, body) = folded.strip_prefix('!').map_or(("", &*folded), |body| ("!", body));
+        let body = body.strip_prefix("./").map_or(body.to_owned(), |rest| format!("/{rest}"));
+        // `finance/**` is meant to cover the names in the folder too.
+        let folder = whole_folder(&body).map(|folder| format!("/{}/", folder.trim_start_matches('/')));
+        for line in folder.iter().chain([&body]) {
+            builder.add_line(None, &format!("{negation}{line}")).map_err(|cause| bad(pattern, cause))?;
+        }
+        last = pattern;
+    }
+    builder.build().map_err(|cause| bad(last, cause))
+}
+
+/// The folder of a pattern that matches everything in one.
+fn whole_folder(pattern: &str) -> Option<&str> {
+    let folder = ["/**/*", "/**", "/*"].iter().find_map(|ending| pattern.strip_suffix(ending));
+    folder.filter(|folder| !folder.is_empty())
+}
+
+fn has_wildcard(pattern: &str) -> bool {
+    pattern.contains(['*', '?', '[', '{'])
+}
+
+fn is_pointed(pattern: &str) -> bool {
+    let pattern = whole_folder(pattern).filter(|folder| folder.ends_with(".git")).unwrap_or(pattern);
+    let name = pattern.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    !has_wildcard(name) || secrets::suspect(&pattern.to_lowercase().replace('*', ""), false).is_some()
 }

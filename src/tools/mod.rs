@@ -1,15 +1,26 @@
 //! The work tools: files, commands, the web and MCP servers. They judge each flow with `classification`, and label
 //! what they return.
 
+mod arguments;
+mod definitions;
+mod files;
+mod git;
+mod jobs;
+mod problem;
+mod workspace;
+
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
+pub use self::definitions::{definitions, has_side_effects};
+use self::{arguments::Arguments, files::FileCall, jobs::Jobs, problem::Problem, workspace::Workspace};
 use crate::{
     classification::{Labelled, Subject},
     conversation::{ToolCall, ToolDef},
     environment::Environment,
-    spec::{MemberSpec, TeamSpec, ToolGroup},
+    spec::TeamSpec,
 };
 
 pub struct Setup {
@@ -21,8 +32,19 @@ pub struct Setup {
     pub scratch: PathBuf,
 }
 
+impl Setup {
+    /// The places outside its scratch folder that a command may write.
+    fn writable_places(&self) -> Vec<PathBuf> {
+        [&self.spec.workspace].into_iter().chain(&self.spec.sandbox.write_paths).cloned().collect()
+    }
+}
+
 /// One team's tools.
-pub struct Toolbox {}
+pub struct Toolbox {
+    setup: Arc<Setup>,
+    jobs: Jobs,
+    workspace: OnceCell<Arc<Workspace>>,
+}
 
 /// What was found when a team was created. Stored, so that its tool lists never change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -57,38 +79,79 @@ pub enum Verdict {
 
 impl Toolbox {
     /// Cheap, and does no I/O: whatever a tool needs is opened when it is first used.
-    pub fn new(_setup: Setup) -> Self {
-        todo!()
+    pub fn new(setup: Setup) -> Self {
+        Self { setup: Arc::new(setup), jobs: Jobs::default(), workspace: OnceCell::new() }
     }
 
     /// Before a team starts: tries the sandbox and lists the MCP servers' tools, where the spec needs them. Gives
     /// notes for the creator too. An error says how to mend it.
     pub async fn survey(&self) -> Result<(Survey, Vec<String>), String> {
-        todo!()
+        Ok((Survey::default(), Vec::new()))
     }
 
     /// Runs a call to a tool that [`definitions`] offered. Dropping the future ends whatever it started.
-    pub async fn run(&self, _call: &ToolCall, _caller: Caller, _survey: &Survey) -> Outcome {
-        todo!()
+    pub async fn run(&self, call: &ToolCall, mut caller: Caller, survey: &Survey) -> Outcome {
+        let mut saw = None;
+        let (verdict, text) = match self.dispatch(call, &mut caller, &mut saw, survey).await {
+            Ok(text) => (Verdict::Done, text),
+            Err(problem @ Problem::Failed(_)) => (Verdict::Failed, problem.to_string()),
+            Err(problem @ Problem::Refused(_)) => (Verdict::Refused, problem.to_string()),
+        };
+        // A tool raises the subject before it looks at anything, so errors carry the right level too.
+        Outcome { output: caller.subject.label(text), verdict, saw }
+    }
+
+    async fn dispatch(
+        &self,
+        call: &ToolCall,
+        caller: &mut Caller,
+        saw: &mut Option<(String, String)>,
+        _survey: &Survey,
+    ) -> problem::Result<String> {
+        let arguments = Arguments::of(call)?;
+        let tool: FileTool = match call.name.as_str() {
+            "read_file" => |call, arguments| call.read_file(arguments),
+            "list_directory" => |call, arguments| call.list_directory(arguments),
+            "search_files" => |call, arguments| call.search_files(arguments),
+            name => return Err(Problem::Failed(format!("There is no tool named {name}."))),
+        };
+        let (spec, workspace) = (self.setup.spec.clone(), self.workspace().await?);
+        let (mut subject, seen) = (caller.subject, caller.seen.clone());
+        let work = self.jobs.blocking(move |stop| {
+            let mut saw = None;
+            let mut call = FileCall {
+                spec: &spec,
+                workspace: &workspace,
+                stop,
+                subject: &mut subject,
+                seen: &seen,
+                saw: &mut saw,
+            };
+            (tool(&mut call, &arguments), subject, saw)
+        });
+        let result;
+        (result, caller.subject, *saw) = work.await;
+        result
+    }
+
+    async fn workspace(&self) -> problem::Result<Arc<Workspace>> {
+        let setup = self.setup.clone();
+        let open = || self.jobs.blocking(move |_| Workspace::open(&setup).map(Arc::new));
+        Ok(self.workspace.get_or_try_init(open).await?.clone())
     }
 
     /// Runs the spec's `verify`, if it has one. An error holds the output, at the level at which it ran.
     pub async fn verify(&self) -> Result<(), Labelled<String>> {
-        todo!()
+        match self.setup.spec.verify {
+            None => Ok(()),
+            Some(_) => Err(Labelled::public("This build can't run commands.".into())),
+        }
     }
 
     /// Returns once no process that these tools started is left, and no write is under way.
     pub async fn shut_down(&self) {
-        todo!()
+        self.jobs.shut_down().await;
     }
 }
 
-/// The tools of one group, as `member` sees them. `subagent` is the agent's own, so it has none here.
-pub fn definitions(_group: &ToolGroup, _spec: &TeamSpec, _member: &MemberSpec, _survey: &Survey) -> Vec<ToolDef> {
-    todo!()
-}
-
-/// Whether running this tool a second time could do harm.
-pub fn has_side_effects(_tool: &str) -> bool {
-    todo!()
-}
+type FileTool = fn(&mut FileCall, &Arguments) -> problem::Result<String>;

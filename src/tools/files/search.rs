@@ -1,0 +1,275 @@
+//! `search_files`: by name or by content, on several threads, with the same results in the same order each time.
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks::Lossy};
+
+use super::{
+    FileCall, PAGE_BYTES,
+    walk::{Batch, Folder, Walk, shown},
+};
+use crate::{
+    classification::{Level, Subject},
+    tools::{
+        arguments::Arguments,
+        jobs::Stop,
+        problem::{Problem, Result},
+        workspace::{Marks, Workspace, is_git, open_file},
+    },
+};
+
+const MAX_RESULTS: usize = 200;
+const MAX_SHOWN_LINE_BYTES: usize = 240;
+const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_THREADS: usize = 8;
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+enum Query {
+    Name(GlobMatcher),
+    Content(RegexMatcher),
+}
+
+struct Search<'a> {
+    workspace: &'a Workspace,
+    subject: Subject,
+    stop: &'a Stop,
+    deadline: Instant,
+    /// Looked up when the first file with a second name is met.
+    marks: OnceLock<Option<Arc<Marks>>>,
+}
+
+#[derive(Default)]
+struct Found {
+    lines: Vec<String>,
+    left_out: BTreeSet<Level>,
+    unreadable: usize,
+}
+
+impl FileCall<'_> {
+    pub fn search_files(&mut self, arguments: &Arguments) -> Result<String> {
+        let pattern = arguments.text("pattern")?;
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(Problem::Failed(format!("A pattern can't be longer than {MAX_PATTERN_BYTES} bytes.")));
+        }
+        let typed = arguments.optional("path").unwrap_or_else(|| ".".into());
+        let by_content = arguments.parsed("content_search", "true or false")?.unwrap_or(false);
+        let failed = |error| Problem::io(&typed, &error);
+        let mut found = Found::default();
+        if let Some(input) = self.input(&typed)? {
+            let search = self.search();
+            search.lines(&mut searcher(), &regex(&pattern)?, typed.as_ref(), input.as_bytes(), &mut found)?;
+            return Ok(self.report(found, &search, true));
+        }
+
+        let place = self.workspace.read(&typed, self.subject, self.stop)?;
+        if is_git(&place.path) {
+            return Err(Problem::Refused(".git can't be searched. Search the workspace's files.".into()));
+        }
+        let search = self.search();
+        if place.is_dir() {
+            let query = if by_content { Query::Content(regex(&pattern)?) } else { Query::Name(glob(&pattern)?) };
+            found =
+                search.tree(Walk::new(self.workspace, &place.path, *self.subject, self.stop).map_err(failed)?, &query);
+        } else {
+            let file = self.workspace.file(&place.path).map_err(failed)?;
+            let searched = search.lines(&mut searcher(), &regex(&pattern)?, &place.path, file, &mut found);
+            found.unreadable += usize::from(searched.is_err());
+        }
+        Ok(self.report(found, &search, by_content || !place.is_dir()))
+    }
+
+    fn search(&self) -> Search<'_> {
+        let deadline = Instant::now() + TIME_LIMIT;
+        Search { workspace: self.workspace, subject: *self.subject, stop: self.stop, deadline, marks: OnceLock::new() }
+    }
+
+    fn report(&self, found: Found, search: &Search, by_content: bool) -> String {
+        let Found { mut lines, left_out, unreadable } = found;
+        let mut bytes = 0;
+        let fitting = lines.iter().take(MAX_RESULTS).take_while(|line| {
+            bytes += line.len() + 1;
+            bytes <= PAGE_BYTES
+        });
+        let fitting = fitting.count();
+        if fitting < lines.len() {
+            lines.truncate(fitting);
+            lines.push("[There are more. Narrow the pattern or the path.]".into());
+            return lines.join("\n");
+        }
+        if lines.is_empty() {
+            let none =
+                if by_content { "No line matches." } else { "No name matches. Set content_search to look inside." };
+            lines.push(none.into());
+        }
+        if search.check().is_err() {
+            lines.push(format!("[Stopped after {} s. Narrow the path.]", TIME_LIMIT.as_secs()));
+        } else if unreadable > 0 {
+            lines.push(format!("[{unreadable} files or folders could not be searched.]"));
+        }
+        lines.extend(self.left_out(&left_out));
+        lines.join("\n")
+    }
+}
+
+impl Search<'_> {
+    fn check(&self) -> io::Result<()> {
+        if Instant::now() > self.deadline { Err(io::ErrorKind::TimedOut.into()) } else { self.stop.check() }
+    }
+
+    fn tree(&self, mut walk: Walk, query: &Query) -> Found {
+        let batches = Mutex::new(walk.by_ref().enumerate());
+        let count = AtomicUsize::new(0);
+        let work = || {
+            let (query, mut searcher, mut parts) = (query.clone(), searcher(), Vec::new());
+            while count.load(Ordering::Relaxed) <= MAX_RESULTS && self.check().is_ok() {
+                let Some((order, batch)) = batches.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
+                let found = self.batch(&batch, &query, &mut searcher);
+                count.fetch_add(found.lines.len(), Ordering::Relaxed);
+                parts.push((order, found));
+            }
+            parts
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let mut parts = thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            let mut parts = work();
+            for other in others {
+                parts.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            parts
+        });
+        parts.sort_unstable_by_key(|(order, _)| *order);
+        let mut all = Found { lines: Vec::new(), left_out: walk.left_out, unreadable: walk.unreadable };
+        for (_, part) in parts {
+            all.lines.extend(part.lines);
+            all.left_out.extend(part.left_out);
+            all.unreadable += part.unreadable;
+        }
+        all
+    }
+
+    fn batch(&self, batch: &Batch, query: &Query, searcher: &mut Searcher) -> Found {
+        let (folder, mut found) = (&batch.folder, Found::default());
+        for (name, kind) in &batch.entries {
+            let is_shown = || folder.shows(self.workspace, name.as_ref(), kind.is_dir());
+            match query {
+                Query::Name(glob) => {
+                    let path = folder.path.join(name);
+                    if glob.is_match(&path) && is_shown() {
+                        let level = self.workspace.grade(&path, kind.is_dir(), self.stop).level;
+                        let tag = if self.subject.knows(level) { String::new() } else { format!(" [{level}]") };
+                        found.lines.push(shown(&path, kind.is_dir()) + &tag);
+                    }
+                }
+                Query::Content(regex) if kind.is_file() && found.lines.len() <= MAX_RESULTS && is_shown() => {
+                    let searched = self.file(searcher, regex, folder, name.as_ref(), &mut found);
+                    found.unreadable += usize::from(searched.is_err());
+                }
+                Query::Content(_) => {}
+            }
+        }
+        found
+    }
+
+    fn file(
+        &self,
+        searcher: &mut Searcher,
+        regex: &RegexMatcher,
+        folder: &Folder,
+        name: &Path,
+        found: &mut Found,
+    ) -> io::Result<()> {
+        let path = folder.path.join(name);
+        let mut level = self.workspace.grade(&path, false, self.stop).level;
+        if self.subject.knows(level) {
+            let (file, metadata) = open_file(&folder.dir, name)?;
+            if metadata.nlink() > 1 {
+                let marks = self.marks.get_or_init(|| self.workspace.marks(self.stop).ok());
+                level = Workspace::linked_level(marks.as_ref().ok_or(io::ErrorKind::Interrupted)?, &path);
+            }
+            if self.subject.knows(level) {
+                // The length spares a last read, which would only find the end.
+                return self.lines(searcher, regex, &path, file.take(metadata.len()), found);
+            }
+        }
+        found.left_out.insert(level);
+        Ok(())
+    }
+
+    fn lines(
+        &self,
+        searcher: &mut Searcher,
+        regex: &RegexMatcher,
+        path: &Path,
+        source: impl Read,
+        found: &mut Found,
+    ) -> io::Result<()> {
+        let sink = Lossy(|number, line: &str| {
+            found.lines.push(format!("{}:{number}: {}", shown(path, false), excerpt(regex, line)));
+            Ok(found.lines.len() <= MAX_RESULTS)
+        });
+        searcher.search_reader(regex, Checked { source, search: self }, sink)
+    }
+}
+
+/// Fails once its search must end, so that one huge file can't hold that up.
+struct Checked<'a, R> {
+    source: R,
+    search: &'a Search<'a>,
+}
+
+impl<R: Read> Read for Checked<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.search.check()?;
+        self.source.read(buffer)
+    }
+}
+
+fn searcher() -> Searcher {
+    SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_LINE_BYTES)).build()
+}
+
+/// A pattern that is no regular expression, such as `main(`, is taken as plain text.
+fn regex(pattern: &str) -> Result<RegexMatcher> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.case_smart(true).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+    let built = builder.build(pattern).or_else(|_| builder.fixed_strings(true).build(pattern));
+    built.map_err(|error| Problem::Failed(format!("Bad pattern: {error}. It must match within one line.")))
+}
+
+/// A pattern with no wildcard may be any part of a name.
+fn glob(pattern: &str) -> Result<GlobMatcher> {
+    let pattern = pattern.trim().trim_start_matches("./").trim_matches('/');
+    let wild = pattern.contains(['*', '?', '{']);
+    let glob = if wild { format!("**/{pattern}") } else { format!("**/*{}*", globset::escape(pattern)) };
+    let built = GlobBuilder::new(&glob).case_insensitive(true).literal_separator(true).build();
+    Ok(built.map_err(|error| Problem::Failed(format!("Bad pattern: {}.", error.kind())))?.compile_matcher())
+}
+
+/// The line, or the part of a long one around its match.
+fn excerpt(regex: &RegexMatcher, line: &str) -> String {
+    if line.trim().len() <= MAX_SHOWN_LINE_BYTES {
+        return line.trim().into();
+    }
+    let at = regex.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+    let start = line.floor_char_boundary(at.saturating_sub(MAX_SHOWN_LINE_BYTES / 3));
+    let end = line.floor_char_boundary(start + MAX_SHOWN_LINE_BYTES);
+    format!("{}{}…", if start > 0 { "…" } else { "" }, line[start..end].trim())
+}

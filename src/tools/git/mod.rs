@@ -1,0 +1,121 @@
+//! The git repository that holds the workspace: where it is, and the level of what it remembers.
+
+mod history;
+mod program;
+
+use std::{
+    collections::HashSet,
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use self::{history::History, program::Git};
+use super::{Setup, jobs::Stop, workspace::Stamp};
+use crate::classification::PathLabels;
+
+pub struct Repository {
+    /// The folder that holds `.git`: the workspace, or one above it.
+    top: PathBuf,
+    /// The workspace, relative to `top`.
+    prefix: PathBuf,
+    /// This checkout's `HEAD` and index.
+    own: PathBuf,
+    /// Objects, refs and config. Differs from `own` in a linked worktree.
+    common: PathBuf,
+    git: Git,
+    history: Cached<History>,
+    fixtures: Cached<HashSet<PathBuf>>,
+}
+
+impl Repository {
+    pub fn find(setup: &Setup) -> Option<Self> {
+        let workspace = &setup.spec.workspace;
+        let top = workspace.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())?;
+        let (own, common) = git_folders(top)?;
+        own.join("HEAD").is_file().then_some(())?;
+        Some(Self {
+            top: top.into(),
+            prefix: workspace.strip_prefix(top).ok()?.into(),
+            git: Git::new(setup, &own, top),
+            own,
+            common,
+            history: Cached::default(),
+            fixtures: Cached::default(),
+        })
+    }
+
+    pub fn history(&self, labels: &PathLabels, stop: &Stop) -> History {
+        if let Some(level) = labels.git_label() {
+            return History { level, cause: None };
+        }
+        // History can't grow without new objects.
+        let folders = fs::read_dir(self.common.join("objects")).into_iter().flatten().flatten();
+        let key = fingerprint(folders.map(|folder| folder.path()));
+        self.history.with(key, stop, || history::judge(self, labels, stop), Clone::clone)
+    }
+
+    /// Whether a suspect file under a test, fixture or example folder is committed.
+    pub fn has_fixture(&self, path: &Path, labels: &PathLabels, stop: &Stop) -> bool {
+        let list = || {
+            let files = self.committed(stop).unwrap_or_default().into_iter().map(|entry| entry.path);
+            files.filter(|path| labels.naming(path, false).may_be_fixture).collect()
+        };
+        self.fixtures.with(self.checkout_key(), stop, list, |fixtures| fixtures.contains(path))
+    }
+
+    /// Changes with each commit, checkout, fetch or change to the index.
+    fn checkout_key(&self) -> u64 {
+        let own = ["HEAD", "index", "logs/HEAD", "FETCH_HEAD"].map(|name| self.own.join(name));
+        let common = ["packed-refs", "refs/heads", "refs/tags", "reftable"].map(|name| self.common.join(name));
+        fingerprint(own.into_iter().chain(common))
+    }
+}
+
+/// A `.git` file is followed only to a repository that names `top` in return, since a command may have written it.
+fn git_folders(top: &Path) -> Option<(PathBuf, PathBuf)> {
+    let dot_git = top.join(".git");
+    if dot_git.symlink_metadata().ok()?.is_dir() {
+        return Some((dot_git.clone(), dot_git));
+    }
+    let read = |file: &Path| file.is_file().then(|| fs::read_to_string(file).ok()).flatten();
+    let own = fs::canonicalize(top.join(read(&dot_git)?.strip_prefix("gitdir:")?.trim())).ok()?;
+    let leads_to = |text: &str, expected: &Path| fs::canonicalize(own.join(text.trim())).is_ok_and(|to| to == expected);
+    if own.starts_with(top) {
+        return None;
+    }
+    if read(&own.join("gitdir")).is_some_and(|back| leads_to(&back, &dot_git)) {
+        let common = fs::canonicalize(own.join(read(&own.join("commondir"))?.trim())).ok()?;
+        return Some((own, common));
+    }
+    let config = read(&own.join("config"))?;
+    let mut checkouts = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
+    checkouts.any(|checkout| leads_to(checkout, top)).then(|| (own.clone(), own.clone()))
+}
+
+fn fingerprint(paths: impl Iterator<Item = PathBuf>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    paths.for_each(|path| fs::metadata(path).ok().as_ref().map(Stamp::of).hash(&mut hasher));
+    hasher.finish()
+}
+
+/// A value that is worked out again when its key changes.
+struct Cached<T>(Mutex<Option<(u64, T)>>);
+
+impl<T> Default for Cached<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> Cached<T> {
+    fn with<R>(&self, key: u64, stop: &Stop, compute: impl FnOnce() -> T, read: impl FnOnce(&T) -> R) -> R {
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let value = slot.take().filter(|(known, _)| *known == key).map_or_else(compute, |(_, value)| value);
+        let result = read(&value);
+        // What an interrupted call worked out may be incomplete.
+        *slot = stop.check().is_ok().then_some((key, value));
+        result
+    }
+}

@@ -1,0 +1,44 @@
+//! Work that goes on outside a tool's future. It is told to stop when that future is dropped, and can be waited for.
+
+use std::io;
+
+use tokio::task::JoinHandle;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+#[derive(Default)]
+pub struct Jobs {
+    tracker: TaskTracker,
+    closing: CancellationToken,
+}
+
+#[derive(Clone)]
+pub struct Stop(CancellationToken);
+
+impl Stop {
+    pub fn check(&self) -> io::Result<()> {
+        if self.0.is_cancelled() { Err(io::Error::other("interrupted")) } else { Ok(()) }
+    }
+}
+
+impl Jobs {
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Stop) -> T + Send + 'static) -> T {
+        self.watch(|stop| self.tracker.spawn_blocking(move || work(&stop))).await
+    }
+
+    async fn watch<T>(&self, start: impl FnOnce(Stop) -> JoinHandle<T>) -> T {
+        let token = self.closing.child_token();
+        let _stop_when_dropped = token.clone().drop_guard();
+        match start(Stop(token)).await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(value) => value,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is going down, and takes the caller with it.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+
+    pub async fn shut_down(&self) {
+        self.closing.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+}

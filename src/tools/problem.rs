@@ -1,0 +1,35 @@
+//! Why a tool call did not do its work, in words for the model.
+
+use std::io;
+
+use crate::classification::Refusal;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("{0}")]
+    Failed(String),
+    #[error("Refused: {0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, Problem>;
+
+impl Problem {
+    /// `what` is as the model named it: a resolved path could tell more than the model may know.
+    pub fn io(what: &str, error: &io::Error) -> Self {
+        Self::Failed(match error.kind() {
+            io::ErrorKind::NotFound => format!("{what} does not exist. Paths are relative to the workspace."),
+            _ => format!("{what}: {error}"),
+        })
+    }
+
+    pub fn unreadable(what: &str, refusal: Refusal) -> Self {
+        Self::Refused(format!("you can't use {what}: {refusal}. Go on without it, or say that the task needs it."))
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -1,0 +1,206 @@
+//! Finds every place in the workspace that differs from the folder that holds it. After the first pass, only folders
+//! whose entries changed are read again.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs, io,
+    os::unix::fs::{DirEntryExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use super::{Grade, Workspace, draft_level, is_git};
+use crate::{classification::Level, tools::jobs::Stop};
+
+/// Folders come before what they hold. The workspace itself is the empty path.
+pub type Marks = BTreeMap<PathBuf, Mark>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Folder(Level),
+    File(Grade),
+    /// The state folder, a `.git`, a socket, a pipe, or a folder that can't be looked into.
+    Closed {
+        is_dir: bool,
+    },
+}
+
+/// Differs whenever a file's content or a folder's entries do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    device: u64,
+    inode: u64,
+    /// Unlike the time of modification, no program can set it.
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) }
+    }
+
+    /// A second change within one tick of the file system's clock would leave the stamp as it is.
+    fn is_settled(self) -> bool {
+        let (seconds, nanos) = self.changed;
+        let tick = if nanos == 0 { Duration::from_secs(2) } else { Duration::from_millis(25) };
+        UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32) + tick < SystemTime::now()
+    }
+}
+
+#[derive(Default)]
+pub struct Index {
+    folders: BTreeMap<PathBuf, Folder>,
+    /// Folders that were seen in their parents and not yet read.
+    unread: Vec<PathBuf>,
+    /// The marks by name and content, and the same with hard links counted; gone once a folder changes.
+    last: Option<(Marks, Arc<Marks>)>,
+}
+
+#[derive(Default)]
+struct Folder {
+    /// `None` if it must be read again whatever its stamp.
+    stamp: Option<Stamp>,
+    device: u64,
+    level: Level,
+    /// Set if it differs from the folder that holds it.
+    mark: Option<Mark>,
+    /// The files that share the folder's level.
+    inodes: Vec<u64>,
+    /// The files that may not.
+    notable: Vec<(PathBuf, u64)>,
+    closed: Vec<(PathBuf, bool)>,
+}
+
+impl Index {
+    pub fn refresh(&mut self, workspace: &Workspace, stop: &Stop) -> io::Result<Arc<Marks>> {
+        let is_stale = |path: &Path, folder: &Folder| {
+            let now = fs::symlink_metadata(workspace.path.join(path));
+            !now.is_ok_and(|now| Some(Stamp::of(&now)) == folder.stamp)
+        };
+        let stale = self.folders.iter().rev().filter(|(path, folder)| is_stale(path, folder));
+        self.unread.extend(stale.map(|(path, _)| path.clone()));
+        if self.folders.is_empty() {
+            self.unread.push(PathBuf::new());
+        }
+        while !self.unread.is_empty() {
+            stop.check()?;
+            self.last = None;
+            self.read_next(workspace);
+        }
+
+        let by_name = self.marks(workspace, stop);
+        if let Some((_, marks)) = self.last.as_ref().filter(|(last, _)| *last == by_name) {
+            return Ok(marks.clone());
+        }
+        let marks = Arc::new(self.with_hard_links(workspace, by_name.clone()));
+        self.last = Some((by_name, marks.clone()));
+        Ok(marks)
+    }
+
+    fn read_next(&mut self, workspace: &Workspace) {
+        let Some(path) = self.unread.pop() else { return };
+        let holder = path.parent().map(|parent| self.folders.get(parent));
+        if holder.is_some_and(|holder| holder.is_none_or(|holder| holder.mark == Some(CLOSED_FOLDER))) {
+            return;
+        }
+        let holder_level = holder.flatten().map(|holder| holder.level);
+        match Folder::read(workspace, &path) {
+            Ok((mut folder, children)) => {
+                folder.mark = (Some(folder.level) != holder_level).then_some(Mark::Folder(folder.level));
+                self.unread.extend(children.into_iter().filter(|child| !self.folders.contains_key(child)));
+                self.folders.insert(path, folder);
+            }
+            Err(error) => {
+                let inside = self.folders.range(path.clone()..).map(|(inner, _)| inner);
+                for inner in inside.take_while(|inner| inner.starts_with(&path)).cloned().collect::<Vec<_>>() {
+                    self.folders.remove(&inner);
+                }
+                if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+                    self.folders.insert(path, Folder { mark: Some(CLOSED_FOLDER), ..Folder::default() });
+                }
+            }
+        }
+    }
+
+    fn marks(&self, workspace: &Workspace, stop: &Stop) -> Marks {
+        let mut marks = Marks::new();
+        for (path, folder) in &self.folders {
+            marks.extend(folder.mark.map(|mark| (path.clone(), mark)));
+            marks.extend(folder.closed.iter().map(|(path, is_dir)| (path.clone(), Mark::Closed { is_dir: *is_dir })));
+            // Graded afresh, since a file's content can change while its folder does not.
+            let graded = |path: &PathBuf| (path.clone(), Mark::File(workspace.grade(path, false, stop)));
+            marks.extend(folder.notable.iter().map(|(path, _)| graded(path)));
+        }
+        marks
+    }
+
+    /// Raises each file to the highest level among its names.
+    fn with_hard_links(&self, workspace: &Workspace, mut marks: Marks) -> Marks {
+        let files = |folder: &'_ Folder, marks: &Marks| {
+            let notable = folder.notable.iter().map(|(path, inode)| (*inode, Workspace::linked_level(marks, path)));
+            folder.inodes.iter().map(|inode| (*inode, folder.level)).chain(notable).collect::<Vec<_>>()
+        };
+        let mut highest = HashMap::new();
+        for folder in self.folders.values() {
+            for (inode, level) in files(folder, &marks).into_iter().filter(|(_, level)| *level > Level::Public) {
+                let known = highest.entry((folder.device, inode)).or_insert(level);
+                *known = level.max(*known);
+            }
+        }
+        for (path, folder) in &self.folders {
+            let above = |inode, level| highest.get(&(folder.device, inode)).copied().filter(|high| *high > level);
+            if !files(folder, &marks).into_iter().any(|(inode, level)| above(inode, level).is_some()) {
+                continue;
+            }
+            for entry in fs::read_dir(workspace.path.join(path)).into_iter().flatten().flatten() {
+                let file = path.join(entry.file_name());
+                let own =
+                    if let Some(Mark::File(grade)) = marks.get(&file) { *grade } else { Grade::fixed(folder.level) };
+                marks.extend(above(entry.ino(), own.level).map(|level| (file, Mark::File(Grade { level, ..own }))));
+            }
+        }
+        marks
+    }
+}
+
+const CLOSED_FOLDER: Mark = Mark::Closed { is_dir: true };
+
+impl Folder {
+    /// Also gives the folders inside.
+    fn read(workspace: &Workspace, path: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
+        let absolute = workspace.path.join(path);
+        let metadata = fs::symlink_metadata(&absolute)?;
+        if !metadata.is_dir() {
+            return Err(io::ErrorKind::NotADirectory.into());
+        }
+        let naming = workspace.labels.naming(path, true);
+        let mut folder = Self {
+            stamp: Some(Stamp::of(&metadata)).filter(|stamp| stamp.is_settled()),
+            device: metadata.dev(),
+            level: workspace.labels.level_of(path, true),
+            ..Self::default()
+        };
+        let mut children = Vec::new();
+        for entry in fs::read_dir(absolute)? {
+            let entry = entry?;
+            let (path, Ok(kind)) = (path.join(entry.file_name()), entry.file_type()) else { continue };
+            if kind.is_symlink() {
+                continue;
+            }
+            if is_git(&path) || workspace.is_state(&path) || !(kind.is_dir() || kind.is_file()) {
+                folder.closed.push((path, kind.is_dir()));
+            } else if kind.is_dir() {
+                children.push(path);
+            } else if workspace.labels.naming(&path, false) != naming
+                || workspace.is_spec(&path)
+                || draft_level(&path).is_some()
+            {
+                folder.notable.push((path, entry.ino()));
+            } else {
+                folder.inodes.push(entry.ino());
+            }
+        }
+        Ok((folder, children))
+    }
+}

@@ -1,0 +1,145 @@
+//! The workspace as tools see it: which paths belong to it, and the level of each as it is on disk now.
+
+mod index;
+mod resolve;
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use cap_std::fs::Dir;
+use sha2::{Digest, Sha256};
+
+pub use self::{
+    index::{Mark, Marks, Stamp},
+    resolve::{Place, open_file},
+};
+use super::{Setup, git::Repository, jobs::Stop};
+use crate::classification::{Level, Naming, PathLabels, Suspicion, fold_path, holds_secret};
+
+/// Enough of a suspect file to tell whether it is a secret.
+const SNIFFED_BYTES: u64 = 1 << 20;
+/// Starts the name of a file that is still being written; its level follows.
+pub const DRAFT_PREFIX: &str = ".triggerfish-draft-";
+
+pub struct Workspace {
+    pub path: PathBuf,
+    pub labels: PathLabels,
+    pub repository: Option<Repository>,
+    root: Dir,
+    /// The state folder, folded, if it lies inside.
+    state: Option<PathBuf>,
+    /// The spec's files that lie inside, folded.
+    sources: Vec<String>,
+    /// Holds the version of each suspect fixture that this team wrote itself.
+    own_fixtures: PathBuf,
+    index: Mutex<index::Index>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grade {
+    /// The level of what is there now.
+    pub level: Level,
+    /// The level that the path keeps whatever is written to it. Lower than `level` for a file that is raised only by
+    /// its content or by another name.
+    pub floor: Level,
+}
+
+impl Grade {
+    fn fixed(level: Level) -> Self {
+        Self { level, floor: level }
+    }
+}
+
+impl Workspace {
+    pub fn open(setup: &Setup) -> io::Result<Self> {
+        let path = setup.spec.workspace.clone();
+        let root = Dir::open_ambient_dir(&path, cap_std::ambient_authority())
+            .map_err(|error| io::Error::other(format!("the workspace {} can't be opened: {error}", path.display())))?;
+        let inside = |other: &Path| other.strip_prefix(&path).ok().map(fold_path);
+        let state = fs::canonicalize(&setup.state).unwrap_or_else(|_| setup.state.clone());
+        Ok(Self {
+            labels: PathLabels::new(&setup.spec.labels).map_err(io::Error::other)?,
+            repository: Repository::find(setup),
+            state: inside(&state).map(PathBuf::from),
+            sources: setup.spec.sources.iter().filter_map(|source| inside(source)).collect(),
+            own_fixtures: setup.scratch.join("fixtures"),
+            index: Mutex::default(),
+            root,
+            path,
+        })
+    }
+
+    pub fn is_state(&self, path: &Path) -> bool {
+        self.state.as_ref().is_some_and(|state| Path::new(&fold_path(path)).starts_with(state))
+    }
+
+    pub fn is_spec(&self, path: &Path) -> bool {
+        !self.sources.is_empty() && self.sources.contains(&fold_path(path))
+    }
+
+    /// The grade of a path outside `.git`, leaving its other names aside.
+    pub fn grade(&self, path: &Path, is_dir: bool, stop: &Stop) -> Grade {
+        let Naming { label, suspicion, may_be_fixture } = self.labels.naming(path, is_dir);
+        let Some(suspicion) = suspicion else {
+            return Grade::fixed(draft_level(path).map_or(label, |level| level.max(label)));
+        };
+        if is_dir || (suspicion == Suspicion::Certain && !may_be_fixture) {
+            return Grade::fixed(Level::Restricted);
+        }
+        let is_harmless = match self.sniff(path) {
+            Ok(content) if suspicion == Suspicion::ByContent && !holds_secret(&content) => true,
+            Ok(content) => may_be_fixture && self.is_fixture(path, &content, stop),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        Grade { level: if is_harmless { label } else { Level::Restricted }, floor: label }
+    }
+
+    fn sniff(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.file(path)?.take(SNIFFED_BYTES).read_to_end(&mut content)?;
+        Ok(content)
+    }
+
+    fn is_fixture(&self, path: &Path, content: &[u8], stop: &Stop) -> bool {
+        self.own_fixtures.join(version(content)).exists()
+            || self.repository.as_ref().is_some_and(|repository| repository.has_fixture(path, &self.labels, stop))
+    }
+
+    /// Every place that differs from the folder that holds it, as of now.
+    pub fn marks(&self, stop: &Stop) -> io::Result<Arc<Marks>> {
+        self.index.lock().unwrap_or_else(PoisonError::into_inner).refresh(self, stop)
+    }
+
+    /// The level of a path's content once every name for it is counted.
+    pub fn linked_level(marks: &Marks, path: &Path) -> Level {
+        match marks.get(path) {
+            Some(Mark::File(grade)) => grade.level,
+            _ => Level::Public,
+        }
+    }
+
+    /// The level of a path in a `.git`. The history of a nested repository is not looked into.
+    pub fn git_level(&self, path: &Path, stop: &Stop) -> Level {
+        match &self.repository {
+            Some(repository) if path.starts_with(".git") => repository.history(&self.labels, stop).level,
+            _ => Level::Restricted,
+        }
+    }
+}
+
+pub fn is_git(path: &Path) -> bool {
+    path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+}
+
+/// Tells one content from another.
+pub fn version(content: &[u8]) -> String {
+    Sha256::digest(content)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn draft_level(path: &Path) -> Option<Level> {
+    path.file_name()?.to_str()?.strip_prefix(DRAFT_PREFIX)?.split('-').next()?.parse().ok()
+}

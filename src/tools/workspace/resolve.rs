@@ -1,0 +1,114 @@
+//! From a path as a model typed it to an open file. Links are resolved first, to judge the place that they lead to;
+//! opening then follows none, so one that is swapped in meanwhile leads nowhere.
+
+use std::{
+    fs::File,
+    io,
+    path::{Component, Path, PathBuf},
+};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
+
+use super::{Grade, Workspace, is_git};
+use crate::{
+    classification::{Level, Subject},
+    tools::{
+        jobs::Stop,
+        problem::{Problem, Result},
+    },
+};
+
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+
+pub struct Place {
+    /// Relative to the workspace, with no link in it.
+    pub path: PathBuf,
+    pub metadata: Option<Metadata>,
+}
+
+impl Place {
+    pub fn is_dir(&self) -> bool {
+        self.metadata.as_ref().is_some_and(Metadata::is_dir)
+    }
+}
+
+impl Workspace {
+    /// Following a link is a read of it, and of the folder that holds it.
+    pub fn resolve(&self, typed: &str, subject: &mut Subject) -> Result<Place> {
+        if typed.len() > MAX_PATH_BYTES {
+            return Err(Problem::Failed(format!("A path can't be longer than {MAX_PATH_BYTES} bytes.")));
+        }
+        let outside = || Problem::Refused(format!("{typed} is outside the workspace. Use a path inside it."));
+        let mut path = self.inside(Path::new(typed.trim())).ok_or_else(outside)?;
+        for _ in 0..MAX_LINKS {
+            let Some((link, target)) = self.first_link(&path) else {
+                let metadata = self.root.symlink_metadata(Path::new(".").join(&path)).ok();
+                return Ok(Place { path, metadata });
+            };
+            let holder = link.parent().unwrap_or(link);
+            let levels = [(holder, true), (link, true)].map(|(path, is_dir)| self.labels.level_of(path, is_dir));
+            subject.raise(levels[0].max(levels[1])).map_err(|refusal| Problem::unreadable(typed, refusal))?;
+            let rest = path.strip_prefix(link).unwrap_or(&path);
+            path = self.inside(&holder.join(target).join(rest)).ok_or_else(outside)?;
+        }
+        Err(Problem::Failed(format!("{typed} is a loop of links.")))
+    }
+
+    /// Resolves a path and reads it: the subject takes on its level, whether or not it exists.
+    pub fn read(&self, typed: &str, subject: &mut Subject, stop: &Stop) -> Result<Place> {
+        let place = self.resolve(typed, subject)?;
+        let level = if is_git(&place.path) {
+            self.git_level(&place.path, stop)
+        } else {
+            // By name first, so that a refusal is the same whatever is there.
+            let label = self.labels.naming(&place.path, place.is_dir()).label;
+            subject.may_read(label).map_err(|refusal| Problem::unreadable(typed, refusal))?;
+            self.grade_of(&place, stop)?.level
+        };
+        subject.raise(level).map_err(|refusal| Problem::unreadable(typed, refusal))?;
+        Ok(place)
+    }
+
+    pub fn grade_of(&self, place: &Place, stop: &Stop) -> io::Result<Grade> {
+        let grade = self.grade(&place.path, place.is_dir(), stop);
+        let is_shared = place.metadata.as_ref().is_some_and(|metadata| metadata.is_file() && metadata.nlink() > 1);
+        let linked = if is_shared { Self::linked_level(&*self.marks(stop)?, &place.path) } else { Level::Public };
+        Ok(Grade { level: grade.level.max(linked), ..grade })
+    }
+
+    /// `..` is taken by name, so that a path can't probe a folder on its way through.
+    fn inside(&self, path: &Path) -> Option<PathBuf> {
+        let mut plain = PathBuf::new();
+        for part in self.path.join(path).components() {
+            match part {
+                Component::ParentDir => drop(plain.pop()),
+                part => plain.push(part),
+            }
+        }
+        plain.strip_prefix(&self.path).ok().filter(|path| !self.is_state(path)).map(Path::to_owned)
+    }
+
+    fn first_link<'a>(&self, path: &'a Path) -> Option<(&'a Path, PathBuf)> {
+        let steps: Vec<_> = path.ancestors().collect();
+        steps.into_iter().rev().find_map(|step| Some((step, self.root.read_link_contents(step).ok()?)))
+    }
+
+    pub fn folder(&self, path: &Path) -> io::Result<Dir> {
+        path.iter().try_fold(self.root.try_clone()?, |folder, name| folder.open_dir_nofollow(name))
+    }
+
+    pub fn file(&self, path: &Path) -> io::Result<File> {
+        let (holder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        Ok(open_file(&self.folder(holder)?, name.as_ref())?.0)
+    }
+}
+
+/// Opens an ordinary file for reading, and never waits for a pipe's writer.
+pub fn open_file(folder: &Dir, name: &Path) -> io::Result<(File, std::fs::Metadata)> {
+    let file = folder.open_with(name, OpenOptions::new().read(true).nonblock(true).follow(FollowSymlinks::No))?;
+    let file = file.into_std();
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not an ordinary file")) }
+}
