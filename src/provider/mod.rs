@@ -1,36 +1,69 @@
 //! Models: five wire formats behind one call, and one policy for every kind of trouble.
+//!
+//! A call goes down this list: `model` retries, `gate` admits, `attempt` sends and reads, `wire` speaks the format,
+//! and `trouble` says what a failure means.
 
-use std::time::Duration;
+mod attempt;
+mod catalogue;
+mod clients;
+mod endpoint;
+mod gate;
+mod model;
+mod ollama;
+mod trouble;
+mod wire;
+
+use std::{
+    ops::AddAssign,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+pub use self::model::Model;
+use self::{clients::Clients, endpoint::Endpoint, gate::Gates};
 use crate::{
     conversation::{Prompt, Reply},
     environment::Environment,
-    spec::{ModelSpec, Price},
+    spec::{Api, ModelSpec, Price, ProviderSpec},
 };
 
 /// What the daemon's teams share: connections, and the pause and concurrency of each endpoint and key.
 #[derive(Default)]
-pub struct Providers {}
+pub struct Providers {
+    clients: Clients,
+    gates: Gates,
+}
 
 impl Providers {
     /// Finds out what a team must know of a model before it starts. Only Ollama is asked; the rest is in the spec or
     /// the catalogue. An error names the fix: a missing key, a server that isn't running.
-    pub async fn inspect(&self, _spec: &ModelSpec, _environment: &Environment) -> Result<Facts, String> {
-        todo!()
+    pub async fn inspect(&self, spec: &ModelSpec, environment: &Environment) -> Result<Facts, String> {
+        let endpoint = Endpoint::new(&spec.provider, environment, &self.clients)?;
+        let found = match spec.provider.api {
+            Api::Ollama => ollama::inspect(spec, &endpoint).await?,
+            _ => catalogue::facts(spec),
+        };
+        Ok(Facts {
+            context_window: spec.context_window.or(found.context_window),
+            price: spec.price.or(found.price),
+            guided: spec.guided.unwrap_or(found.guided),
+        })
     }
 
     /// A handle for one conversation at a time. Cheap, and does no I/O.
-    pub fn model(&self, _spec: &ModelSpec, _facts: &Facts, _environment: &Environment) -> Result<Model, String> {
-        todo!()
+    pub fn model(&self, spec: &ModelSpec, facts: &Facts, environment: &Environment) -> Result<Model, String> {
+        let endpoint = Endpoint::new(&spec.provider, environment, &self.clients)?;
+        let gate = self.gates.get(endpoint.identity());
+        Model::new(spec, facts, endpoint, gate)
     }
 }
 
 /// The name of the best model in a running Ollama, if there is one.
-pub async fn find_ollama_model(_provider: &crate::spec::ProviderSpec, _environment: &Environment) -> Option<String> {
-    todo!()
+pub async fn find_ollama_model(provider: &ProviderSpec, environment: &Environment) -> Option<String> {
+    ollama::best_model(&Endpoint::new(provider, environment, &Clients::default()).ok()?).await
 }
 
 /// What is known of a model. Stored with its team.
@@ -39,16 +72,6 @@ pub struct Facts {
     pub context_window: Option<u64>,
     pub price: Option<Price>,
     pub guided: bool,
-}
-
-#[derive(Clone)]
-pub struct Model {}
-
-impl Model {
-    /// Makes one model call, with as many attempts as the policy allows. Dropping the future ends it.
-    pub async fn complete(&self, _call: Call) -> Outcome {
-        todo!()
-    }
 }
 
 pub struct Call {
@@ -62,6 +85,7 @@ pub struct Call {
     pub observe: Box<dyn Fn(Progress<'_>) + Send + Sync>,
 }
 
+#[derive(Debug)]
 pub enum Progress<'a> {
     /// An attempt has started. The text of any before it is void.
     Attempt,
@@ -81,12 +105,14 @@ pub enum Progress<'a> {
     },
 }
 
+#[derive(Debug)]
 pub struct Outcome {
     /// Over all attempts that a provider may bill; estimated where it didn't say.
     pub tokens: Tokens,
     pub result: Result<Completion, Failure>,
 }
 
+#[derive(Debug)]
 pub struct Completion {
     pub reply: Reply,
     /// The size of the prompt, as the provider counted it.
@@ -113,6 +139,15 @@ impl Tokens {
     }
 }
 
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, more: Self) {
+        self.input = self.input.saturating_add(more.input);
+        self.cached = self.cached.saturating_add(more.cached);
+        self.cache_written = self.cache_written.saturating_add(more.cache_written);
+        self.output = self.output.saturating_add(more.output);
+    }
+}
+
 /// Why a call gave no reply, named for what to do next. No text here holds a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -122,4 +157,9 @@ pub enum Failure {
     Withdrawn,
     /// Fail the member: the provider's words, and the likely fix.
     Final(String),
+}
+
+/// A panic in one member's task must not stop the others that share its endpoint.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

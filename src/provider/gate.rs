@@ -1,0 +1,156 @@
+//! What all callers of one endpoint and key share: a pause, and a concurrency that adapts to rate limits.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until},
+};
+
+use super::{Progress, lock};
+
+/// A longer stated wait is cut to this, and the provider asked again.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// The concurrency rises by one after as many replies as it allows, and after no fewer than these.
+const FEWEST_REPLIES_TO_RAISE: u32 = 4;
+/// Beyond this many gates, those that nobody uses are forgotten.
+const REMEMBERED_GATES: usize = 256;
+
+/// How long to wait after `failures` in a row. The jitter keeps callers that failed together from returning together.
+pub fn backoff(failures: u32) -> Duration {
+    const FIRST: Duration = Duration::from_millis(500);
+    const LONGEST: Duration = Duration::from_secs(30);
+    let full = FIRST.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST);
+    full.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+#[derive(Default)]
+pub struct Gates(Mutex<HashMap<[u8; 32], Arc<Gate>>>);
+
+impl Gates {
+    pub fn get(&self, identity: [u8; 32]) -> Arc<Gate> {
+        let mut gates = lock(&self.0);
+        if gates.len() >= REMEMBERED_GATES && !gates.contains_key(&identity) {
+            gates.retain(|_, gate| Arc::strong_count(gate) > 1 || gate.pause().is_some());
+        }
+        gates.entry(identity).or_default().clone()
+    }
+}
+
+#[derive(Default)]
+pub struct Gate {
+    state: Mutex<State>,
+    /// Held by the caller at the head of the queue, so that callers enter in order and a free slot wakes only one.
+    head: tokio::sync::Mutex<()>,
+    freed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    in_flight: u32,
+    /// The concurrency that rate limits have taught; none before the first.
+    limit: Option<u32>,
+    replies_at_limit: u32,
+    /// How often `limit` was lowered. Of the refusals to one burst of requests, only the first lowers it.
+    cuts: u64,
+    cuts_since_reply: u32,
+    paused_until: Option<Instant>,
+    has_answered: bool,
+}
+
+impl Gate {
+    /// Waits out any pause, and then for one of at most `max_concurrency` slots.
+    pub async fn enter(&self, max_concurrency: u32, observe: &(dyn Fn(Progress<'_>) + Sync)) -> Slot<'_> {
+        self.wait_out_pause(observe).await;
+        let _head = match self.head.try_lock() {
+            Ok(head) => head,
+            Err(_) => {
+                observe(Progress::Queued);
+                self.head.lock().await
+            }
+        };
+        loop {
+            self.wait_out_pause(observe).await;
+            if let Some(slot) = self.take_slot(max_concurrency) {
+                return slot;
+            }
+            observe(Progress::Queued);
+            self.freed.notified().await;
+        }
+    }
+
+    /// Whether any request has had an HTTP answer.
+    pub fn has_answered(&self) -> bool {
+        lock(&self.state).has_answered
+    }
+
+    fn pause(&self) -> Option<Instant> {
+        lock(&self.state).paused_until.filter(|until| *until > Instant::now())
+    }
+
+    async fn wait_out_pause(&self, observe: &(dyn Fn(Progress<'_>) + Sync)) {
+        while let Some(until) = self.pause() {
+            observe(Progress::RateLimited { wait: until - Instant::now() });
+            sleep_until(until).await;
+        }
+    }
+
+    fn take_slot(&self, max_concurrency: u32) -> Option<Slot<'_>> {
+        let mut state = lock(&self.state);
+        if state.in_flight >= max_concurrency.min(state.limit.unwrap_or(u32::MAX)) {
+            return None;
+        }
+        state.in_flight += 1;
+        Some(Slot { gate: self, cuts: state.cuts })
+    }
+}
+
+/// The right to have one request in flight.
+pub struct Slot<'a> {
+    gate: &'a Gate,
+    cuts: u64,
+}
+
+impl Slot<'_> {
+    pub fn answered(&self) {
+        lock(&self.gate.state).has_answered = true;
+    }
+
+    pub fn succeeded(self) {
+        let mut state = lock(&self.gate.state);
+        state.cuts_since_reply = 0;
+        // A request from before the last cut says nothing of the present limit.
+        if let Some(limit) = state.limit.filter(|_| state.cuts == self.cuts) {
+            state.replies_at_limit += 1;
+            if state.replies_at_limit >= limit.max(FEWEST_REPLIES_TO_RAISE) {
+                (state.limit, state.replies_at_limit) = (Some(limit + 1), 0);
+            }
+        }
+    }
+
+    /// Parks everyone, for the `stated` time if there is one, and halves the concurrency.
+    pub fn rate_limited(self, stated: Option<Duration>) {
+        let mut state = lock(&self.gate.state);
+        if state.cuts == self.cuts {
+            state.limit = Some((state.in_flight / 2).max(1));
+            state.replies_at_limit = 0;
+            state.cuts += 1;
+            state.cuts_since_reply = state.cuts_since_reply.saturating_add(1);
+        }
+        let guess = backoff(state.cuts_since_reply.saturating_add(1));
+        // A server that keeps saying "retry at once" must not be hammered.
+        let wait = stated.map_or(guess, |stated| stated.clamp(guess / 20, LONGEST_PAUSE));
+        state.paused_until = state.paused_until.max(Some(Instant::now() + wait));
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        lock(&self.gate.state).in_flight -= 1;
+        self.gate.freed.notify_one();
+    }
+}
