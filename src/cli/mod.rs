@@ -29,6 +29,9 @@ mod validate;
 mod wait;
 mod watch;
 
+#[cfg(test)]
+mod tests;
+
 use std::process::ExitCode;
 
 use clap::{Parser, error::ErrorKind};

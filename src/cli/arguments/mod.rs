@@ -62,7 +62,11 @@ pub enum Command {
     Schema(schema::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(triggerfish-team completions bash)")]
-    Completions { shell: Shell },
+    Completions {
+        /// The shell to write it for
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
     /// Print the man page
     #[command(after_help = "Example:\n  triggerfish-team man > ~/.local/share/man/man1/triggerfish-team.1")]
     Man,

@@ -1,0 +1,1 @@
+complete --keep-order --exclusive --command triggerfish-team --arguments "(TRIGGERFISH_TEAM_COMPLETE=fish triggerfish-team -- (commandline --current-process --tokenize --cut-at-cursor) (commandline --current-token))"
