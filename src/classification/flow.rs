@@ -1,6 +1,6 @@
 //! The rules of flow: no read above a ceiling, and no write below a taint.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +74,11 @@ impl Subject {
         }
     }
 
+    /// The content of `data`, if the member can be shown it without a rise in taint.
+    pub fn see<T>(self, data: &Labelled<T>) -> Option<&T> {
+        self.knows(data.level).then_some(&data.value)
+    }
+
     /// Marks something that the member puts out, or is about to be shown.
     pub fn label<T>(self, value: T) -> Labelled<T> {
         Labelled::new(self.taint, value)
@@ -133,6 +138,43 @@ impl<T> Labelled<T> {
 
     pub fn shown_to(&self, clearance: Clearance) -> Option<&T> {
         clearance.covers(self.level).then_some(&self.value)
+    }
+}
+
+/// Labelled text, which is cheap to clone.
+pub type Text = Labelled<Arc<str>>;
+
+impl Text {
+    pub fn plain(text: impl Into<Arc<str>>) -> Self {
+        Self::public(text.into())
+    }
+
+    /// Joins texts under the highest of their labels.
+    pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let (mut level, mut joined) = (Level::Public, String::new());
+        for part in parts {
+            level = level.max(part.level);
+            joined.push_str(&part.value);
+        }
+        Self::new(level, joined.into())
+    }
+
+    pub fn prefixed(&self, prefix: impl Into<Arc<str>>) -> Self {
+        Self::concat([&Self::plain(prefix), self])
+    }
+
+    /// The start of the text, saying how much is left out.
+    pub fn clipped(&self, bytes: usize) -> Self {
+        let (kept, rest) = self.value.split_at(self.value.floor_char_boundary(bytes));
+        if rest.is_empty() {
+            return self.clone();
+        }
+        Self::new(self.level, format!("{kept}… [{} more bytes]", rest.len()).into())
+    }
+
+    /// In bytes. For limits and estimates, never for showing to a member.
+    pub fn size(&self) -> usize {
+        self.value.len()
     }
 }
 

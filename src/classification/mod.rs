@@ -8,7 +8,7 @@ mod level;
 mod paths;
 mod secrets;
 
-pub use flow::{Clearance, Delivery, Labelled, Refusal, Subject};
+pub use flow::{Clearance, Delivery, Labelled, Refusal, Subject, Text};
 pub use level::Level;
 pub use paths::{BadPattern, LabelRules, Naming, PathLabels, fold_path};
 pub use secrets::{Suspicion, holds_secret};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{EventView, TeamView};
+use super::{BudgetChange, EventView, TeamView};
 use crate::{classification::Clearance, environment::Environment, spec::TeamSpec};
 
 /// Who asks.
@@ -53,13 +53,6 @@ pub enum Command {
     Interrupt {
         keep: bool,
     },
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct BudgetChange {
-    pub max_model_calls: Option<u64>,
-    pub max_tokens: Option<u64>,
-    pub max_cost_usd: Option<f64>,
 }
 
 /// A command is on disk.

@@ -1,0 +1,85 @@
+//! The lead's `team_disband`, and the checks that stand between it and a false success.
+
+use super::{
+    Denied, EventKind, MemberId, Party, ReasonCode, Team,
+    state::State,
+};
+use crate::classification::Text;
+
+/// How the lead wants to end the team.
+#[derive(Clone, Debug, Default)]
+pub struct Finish {
+    pub success: bool,
+    pub result: String,
+    pub reason: Option<String>,
+    /// Succeed although work is still out.
+    pub abandon: bool,
+    /// Roles whose sealed messages join the result unread.
+    pub attach: Vec<String>,
+}
+
+impl Team {
+    /// Whether [`Team::finish`] would be accepted now, so that a slow check needn't run in vain.
+    pub fn check_finish(&self, finish: &Finish) -> Result<(), Denied> {
+        self.compose(self.lead(), &finish.result, &finish.attach)?;
+        let overridden = !finish.success || finish.abandon || self.head.grace_ends.is_some();
+        match self.unfinished_work() {
+            Some(work) if !overridden => Err(Denied::Refused(format!(
+                "Not finished: {work}. Read what arrives, or call wait; abandon: true drops that work."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn finish(&mut self, finish: &Finish) -> Result<(), Denied> {
+        self.check_finish(finish)?;
+        let lead = self.lead();
+        let gave_result = !finish.result.trim().is_empty() || !finish.attach.is_empty();
+        let result = gave_result.then(|| self.compose(lead, &finish.result, &finish.attach)).transpose()?;
+
+        let (code, verdict) = self.verdict(finish.success);
+        let reason = match finish.reason.as_deref().filter(|words| !words.trim().is_empty()) {
+            Some(words) => self.subject(lead).label(words.into()).clipped(2000).prefixed(format!("{verdict}: ")),
+            None => Text::plain(verdict),
+        };
+        let requests = self.settle_debts(lead, Party::Creator);
+        if let Some(result) = result.as_ref().filter(|_| !requests.is_empty()) {
+            self.log_between(EventKind::Answer, Some(lead), None, result.clone(), requests);
+        }
+        self.end(code, reason, result);
+        Ok(())
+    }
+
+    fn verdict(&self, success: bool) -> (ReasonCode, String) {
+        if !success {
+            return (ReasonCode::LeadGaveUp, "the lead gave up".into());
+        }
+        let failed = self.members().filter(|(_, member)| member.state == State::Failed).map(|(id, _)| id);
+        let failed = Some(self.roles(failed)).filter(|roles| !roles.is_empty()).map(|roles| format!("{roles} failed"));
+        let abandoned = self.unfinished_work().map(|work| format!("work was abandoned ({work})"));
+        match Vec::from_iter(failed.into_iter().chain(abandoned)).join(" and ") {
+            flaws if flaws.is_empty() => (ReasonCode::Success, "the lead finished".into()),
+            flaws => (ReasonCode::Partial, format!("the lead finished, but {flaws}")),
+        }
+    }
+
+    fn unfinished_work(&self) -> Option<String> {
+        let (lead, owed) = (self.lead(), self.who_is_owed());
+        let is_busy = |id: &MemberId| {
+            let member = self.member(*id);
+            match member.state {
+                State::Working => true,
+                State::Nudged => member.has_news() || !member.debts.is_empty(),
+                _ => Self::is_due_to_wake(member, owed[id.index()]),
+            }
+        };
+        let busy = self.roles(self.charter.ids().filter(|id| *id != lead).filter(is_busy));
+        let unread = self.member(lead).has_news();
+        match (busy.is_empty(), unread) {
+            (true, false) => None,
+            (true, true) => Some("the lead has unread messages".into()),
+            (false, false) => Some(format!("still working: {busy}")),
+            (false, true) => Some(format!("the lead has unread messages; still working: {busy}")),
+        }
+    }
+}
