@@ -40,7 +40,13 @@ pub struct Seat {
 
 impl Charter {
     /// `has_price` is asked about each member's model.
-    pub fn new(id: Uuid, spec: &TeamSpec, created_by: String, now: Timestamp, has_price: impl Fn(&str) -> bool) -> Self {
+    pub fn new(
+        id: Uuid,
+        spec: &TeamSpec,
+        created_by: String,
+        now: Timestamp,
+        has_price: impl Fn(&str) -> bool,
+    ) -> Self {
         let seats = spec.members.iter().map(|member| Seat {
             role: member.role.clone(),
             model: member.model.clone(),

@@ -1,9 +1,6 @@
 //! The lead's `team_disband`, and the checks that stand between it and a false success.
 
-use super::{
-    Denied, EventKind, MemberId, Party, ReasonCode, Team,
-    state::State,
-};
+use super::{Denied, EventKind, MemberId, Party, ReasonCode, Team, state::State};
 use crate::classification::Text;
 
 /// How the lead wants to end the team.

@@ -13,7 +13,10 @@ impl Team {
     pub fn message(&mut self, role: Option<&str>, text: &str) -> Result<Seq, String> {
         self.require_live()?;
         if self.status() == Status::Paused {
-            return Err(format!("team {} is paused; use `resume --message` to go on with a message", self.charter.name));
+            return Err(format!(
+                "team {} is paused; use `resume --message` to go on with a message",
+                self.charter.name
+            ));
         }
         let id = role.map_or(Ok(self.lead()), |role| self.find_member(role))?;
         let gone = match self.member(id).state {
@@ -27,7 +30,11 @@ impl Team {
     /// The member with a role that the creator named.
     pub fn find_member(&self, role: &str) -> Result<MemberId, String> {
         self.charter.find(role).ok_or_else(|| {
-            format!("team {} has no role {role:?}; its roles are: {}", self.charter.name, self.roles(self.charter.ids()))
+            format!(
+                "team {} has no role {role:?}; its roles are: {}",
+                self.charter.name,
+                self.roles(self.charter.ids())
+            )
         })
     }
 

@@ -2,28 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    EventKind, MemberId, Party, Seq, Team,
+    EventKind, MailKind, MemberId, Party, Seq, Team,
     state::{Debt, FollowUp, Letter, Queued, State, Urgency},
 };
 use crate::{
     classification::{Delivery, Labelled, Level, Refusal, Text},
     spec::{MAX_INPUT_BYTES, MAX_TEXT_BYTES},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MailKind {
-    /// What the lead starts on.
-    Task,
-    Request,
-    Answer,
-    /// A message to the lead that answers nothing.
-    Note,
-    Notice,
-}
 
 /// A letter as its recipient reads it.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,7 +59,11 @@ impl Team {
             self.log_between(EventKind::Message, Some(from), Some(to), text.clone(), Vec::new());
             self.enqueue(to, Letter::new(Party::Member(from), MailKind::Note, text), Urgency::Wakes);
             // The lead is up to date again, so a closing word needn't wake it.
-            self.member_mut(from).follow_ups.iter_mut().filter(|due| due.to == asker).for_each(|due| due.worked = false);
+            self.member_mut(from)
+                .follow_ups
+                .iter_mut()
+                .filter(|due| due.to == asker)
+                .for_each(|due| due.worked = false);
         } else {
             self.request(Party::Member(from), to, text);
             self.note_work(from);

@@ -22,7 +22,7 @@ pub use budget::{BudgetChange, Forecast, Usage};
 pub use charter::{Charter, Seat};
 pub use finish::Finish;
 use jiff::Timestamp;
-pub use mail::{Denied, Mail, MailKind};
+pub use mail::{Denied, Mail};
 pub use parts::{Part, PartKey};
 pub use state::{Ending, Event, Member, MemberId, Party, Phase, Seq, WaitFor};
 use state::{Head, Letter, Urgency};
@@ -31,6 +31,7 @@ pub use vocabulary::{EventKind, MemberStatus, ReasonCode, Status};
 
 use crate::{
     classification::{Level, Subject, Text},
+    conversation::MailKind,
     spec::{Budget, TeamSpec},
 };
 

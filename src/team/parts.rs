@@ -23,7 +23,10 @@ pub struct Part {
 
 impl Part {
     fn new(kind: u8, number: u64, value: &impl Serialize) -> Self {
-        Self { key: (kind, number), json: Some(serde_json::to_string(value).expect("a team's state has only string keys")) }
+        Self {
+            key: (kind, number),
+            json: Some(serde_json::to_string(value).expect("a team's state has only string keys")),
+        }
     }
 }
 
@@ -43,14 +46,19 @@ impl Team {
             }
         }
         let newest_stored = stored.map_or(0, |stored| stored.head.last_letter);
-        parts.extend(self.letters.range(newest_stored + 1..).map(|(number, letter)| Part::new(LETTER, *number, letter)));
-        let gone = stored.into_iter().flat_map(|stored| stored.letters.keys()).filter(|old| !self.letters.contains_key(old));
+        parts
+            .extend(self.letters.range(newest_stored + 1..).map(|(number, letter)| Part::new(LETTER, *number, letter)));
+        let gone =
+            stored.into_iter().flat_map(|stored| stored.letters.keys()).filter(|old| !self.letters.contains_key(old));
         parts.extend(gone.map(|number| Part { key: (LETTER, *number), json: None }));
         parts
     }
 
     /// Puts a team together from its parts, in the order of their keys.
-    pub fn restore(charter: Arc<Charter>, parts: impl IntoIterator<Item = (PartKey, String)>) -> serde_json::Result<Self> {
+    pub fn restore(
+        charter: Arc<Charter>,
+        parts: impl IntoIterator<Item = (PartKey, String)>,
+    ) -> serde_json::Result<Self> {
         let (mut head, mut notices, mut members, mut letters) = (None, Arc::default(), Vec::new(), BTreeMap::new());
         for ((kind, number), json) in parts {
             match kind {
@@ -62,7 +70,8 @@ impl Team {
         }
         let missing = || serde::de::Error::custom("a part of the team is missing");
         let now = charter.created_at;
-        let team = Self { head: head.ok_or_else(missing)?, charter, members, letters, notices, events: Vec::new(), now };
+        let team =
+            Self { head: head.ok_or_else(missing)?, charter, members, letters, notices, events: Vec::new(), now };
         let has_all_letters = |id: MemberId| team.member(id).letters().all(|letter| team.letters.contains_key(&letter));
         let is_whole = team.members.len() == team.charter.ids().count() && team.charter.ids().all(has_all_letters);
         if is_whole { Ok(team) } else { Err(missing()) }

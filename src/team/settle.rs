@@ -39,7 +39,9 @@ impl Team {
                 let rests = self.members.iter().filter_map(|member| self.end_of_rest(member));
                 rests.map(|end| end.saturating_sub(self.head.clock)).chain(lifetime).min()
             }
-            Phase::Paused { code: ReasonCode::NobodyLeft, lasted, .. } => Some(timing.idle_timeout.saturating_sub(*lasted)),
+            Phase::Paused { code: ReasonCode::NobodyLeft, lasted, .. } => {
+                Some(timing.idle_timeout.saturating_sub(*lasted))
+            }
             Phase::Paused { .. } | Phase::Ended(_) => None,
         }
     }
@@ -47,7 +49,11 @@ impl Team {
     /// Applies every rule that is due. Afterwards a running team has someone in a turn, or its creator knows why not.
     pub fn settle(&mut self) {
         if matches!(self.head.phase, Phase::Paused { .. }) && self.next_deadline() == Some(Duration::ZERO) {
-            self.end(ReasonCode::NobodyLeft, Text::plain("every member had retired or failed, and nobody resumed the team"), None);
+            self.end(
+                ReasonCode::NobodyLeft,
+                Text::plain("every member had retired or failed, and nobody resumed the team"),
+                None,
+            );
         }
         self.enforce_lifetime();
         while self.head.phase == Phase::Running {
@@ -94,7 +100,8 @@ impl Team {
         let (lifetime, grace) = (timing.max_lifetime.as_secs_f64(), timing.grace.as_secs_f64());
         match self.head.grace_ends {
             Some(end) if self.head.clock >= end => {
-                let reason = format!("the team reached max_lifetime_seconds ({lifetime}), and the lead did not finish in time");
+                let reason =
+                    format!("the team reached max_lifetime_seconds ({lifetime}), and the lead did not finish in time");
                 self.end(ReasonCode::MaxLifetime, Text::plain(reason), None);
             }
             None if self.head.lifetime >= timing.max_lifetime => {
@@ -103,7 +110,9 @@ impl Team {
                     "The team's lifetime is over. You have {grace} s to call team_disband with what you have; don't wait for anyone."
                 );
                 self.tell(self.lead(), warning, Urgency::Wakes);
-                self.notify(Text::plain(format!("max_lifetime_seconds ({lifetime}) is reached; the lead has {grace} s to finish")));
+                self.notify(Text::plain(format!(
+                    "max_lifetime_seconds ({lifetime}) is reached; the lead has {grace} s to finish"
+                )));
             }
             _ => {}
         }
@@ -173,7 +182,11 @@ impl Team {
             self.close_requests(id, asker);
         }
         if id != lead {
-            self.tell(lead, format!("{} was idle and has retired. A message brings it back.", self.role(id)), Urgency::Rides);
+            self.tell(
+                lead,
+                format!("{} was idle and has retired. A message brings it back.", self.role(id)),
+                Urgency::Rides,
+            );
         }
     }
 
@@ -199,11 +212,17 @@ impl Team {
             // Once the lifetime is over, the end of the grace decides.
             _ if self.head.grace_ends.is_some() => {}
             _ if self.charter.by_run => {
-                self.end(ReasonCode::Stalled, Text::plain("stalled: the lead neither finished nor assigned work"), None);
+                self.end(
+                    ReasonCode::Stalled,
+                    Text::plain("stalled: the lead neither finished nor assigned work"),
+                    None,
+                );
             }
             Stall::LeadReminded => {
                 self.head.stall = Stall::CreatorTold;
-                self.notify(Text::plain("nobody is working and the lead has not finished; message the team or disband it"));
+                self.notify(Text::plain(
+                    "nobody is working and the lead has not finished; message the team or disband it",
+                ));
             }
             Stall::CreatorTold => {}
         }

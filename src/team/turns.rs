@@ -94,13 +94,19 @@ impl Team {
         listeners.retain(|listener| listener.party != Party::Member(lead));
         listeners.push(Listener { party: Party::Member(lead), urgency: Urgency::Wakes, requests: Vec::new() });
         for listener in listeners {
-            self.report(id, listener, format!("{role} has failed and will not answer. Go on without it."), Some(&cause));
+            self.report(
+                id,
+                listener,
+                format!("{role} has failed and will not answer. Go on without it."),
+                Some(&cause),
+            );
         }
     }
 
     /// Closes the newest request that is owed, as by a progress note. False if none is.
     pub(super) fn close_newest_request(&mut self) -> bool {
-        let debts = self.members().flat_map(|(id, member)| member.debts.iter().map(move |debt| (debt.letter, id, debt.to)));
+        let debts =
+            self.members().flat_map(|(id, member)| member.debts.iter().map(move |debt| (debt.letter, id, debt.to)));
         let Some((_, debtor, asker)) = debts.max() else { return false };
         self.close_requests(debtor, asker);
         true
@@ -136,7 +142,9 @@ impl Team {
         let still_owed = self.member(id).debts.iter().filter(|debt| debt.read).filter_map(|debt| debt.to.member());
         let still_owed = self.roles(still_owed.collect::<std::collections::BTreeSet<_>>());
         if !still_owed.is_empty() {
-            let reminder = format!("Your last text was not delivered, as you were awaiting an answer. You still owe: {still_owed}.");
+            let reminder = format!(
+                "Your last text was not delivered, as you were awaiting an answer. You still owe: {still_owed}."
+            );
             self.tell(id, reminder, Urgency::Rides);
         }
     }
@@ -149,7 +157,12 @@ impl Team {
         if let Delivery::Refused(refusal) = self.subject(to).delivery(text.level()) {
             let why = format!("its answer is {}, above the ceiling of {}", text.level(), self.role(to));
             self.log_between(EventKind::Refused, Some(from), Some(to), text.prefixed(format!("{why}: ")), Vec::new());
-            return self.report(from, listener, format!("The answer of {} was withheld: {refusal}.", self.role(from)), None);
+            return self.report(
+                from,
+                listener,
+                format!("The answer of {} was withheld: {refusal}.", self.role(from)),
+                None,
+            );
         }
         self.log_between(EventKind::Answer, Some(from), Some(to), text.clone(), Vec::new());
         self.enqueue(to, Letter::new(Party::Member(from), MailKind::Answer, text.clone()), listener.urgency);
@@ -179,7 +192,8 @@ impl Team {
     fn report(&mut self, about: MemberId, listener: Listener, news: String, detail: Option<&Text>) {
         let to = listener.party.member();
         let detail = detail.filter(|detail| to.is_none_or(|to| self.subject(to).knows(detail.level())));
-        let text = detail.map_or_else(|| Text::plain(news.as_str()), |detail| detail.prefixed(format!("{news} The cause: ")));
+        let text =
+            detail.map_or_else(|| Text::plain(news.as_str()), |detail| detail.prefixed(format!("{news} The cause: ")));
         let answers = if to.is_none() { listener.requests } else { Vec::new() };
         self.log_between(EventKind::Unanswered, Some(about), to, text.clone(), answers);
         if let Some(to) = to {
@@ -208,7 +222,8 @@ impl Team {
 
     /// Whether the member is owed an answer, or has one unread.
     fn awaits_answer(&self, id: MemberId) -> bool {
-        self.member(id).inbox.iter().any(|queued| queued.urgency == Urgency::Answer) || self.awaited_by(id).next().is_some()
+        self.member(id).inbox.iter().any(|queued| queued.urgency == Urgency::Answer)
+            || self.awaited_by(id).next().is_some()
     }
 
     fn record_output(&mut self, id: MemberId, words: &str) -> Text {

@@ -61,6 +61,10 @@ pub enum ReasonCode {
     DaemonStopped,
     /// `paused` after a restart, until a command brings a key.
     MissingKey,
+    /// `paused` for as long as the state can't be written.
+    Storage,
+    /// `paused` by a fault in this program.
+    Internal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ pub use self::definitions::{definitions, has_side_effects};
 use self::{arguments::Arguments, files::FileCall, jobs::Jobs, problem::Problem, workspace::Workspace};
 use crate::{
     classification::{Labelled, Subject},
-    conversation::{ToolCall, ToolDef},
+    conversation::{FilePreview, ToolCall, ToolDef},
     environment::Environment,
     spec::TeamSpec,
 };
@@ -132,6 +132,13 @@ impl Toolbox {
         let result;
         (result, caller.subject, *saw) = work.await;
         result
+    }
+
+    /// The first few `PUBLIC` files, for a model that is too small to look for them.
+    pub async fn preview(&self) -> Vec<FilePreview> {
+        let Ok(workspace) = self.workspace().await else { return Vec::new() };
+        let spec = self.setup.spec.clone();
+        self.jobs.blocking(move |stop| files::preview(&spec, &workspace, stop)).await
     }
 
     async fn workspace(&self) -> problem::Result<Arc<Workspace>> {

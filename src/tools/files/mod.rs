@@ -1,12 +1,14 @@
 //! The `read` and `write` tools. All of them block.
 
 mod list;
+mod preview;
 mod read;
 mod search;
 mod walk;
 
 use std::{collections::BTreeSet, sync::Arc};
 
+pub use self::preview::preview;
 use super::{
     Seen,
     jobs::Stop,

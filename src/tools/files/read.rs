@@ -23,12 +23,16 @@ impl FileCall<'_> {
         let typed = arguments.text("path")?;
         let first = arguments.number("offset")?.map_or(1, |offset| offset.ceil() as u64);
         let limit = arguments.number("limit")?.map_or(u64::MAX, |limit| limit.ceil() as u64);
-        let failed = |error| Problem::io(&typed, &error);
-        if let Some(input) = self.input(&typed)? {
+        self.read_lines(&typed, first, limit)
+    }
+
+    pub(super) fn read_lines(&mut self, typed: &str, first: u64, limit: u64) -> Result<String> {
+        let failed = |error| Problem::io(typed, &error);
+        if let Some(input) = self.input(typed)? {
             return page(input.as_bytes(), first, limit, self.stop).map_err(failed);
         }
 
-        let place = self.workspace.read(&typed, self.subject, self.stop)?;
+        let place = self.workspace.read(typed, self.subject, self.stop)?;
         if place.is_dir() {
             return Err(Problem::Failed(format!("{typed} is a folder. Use list_directory.")));
         }

@@ -1,7 +1,10 @@
 //! What a model is told and what it says, in a form that belongs to no provider. These types are stored.
 
+mod parcel;
+
 use std::sync::Arc;
 
+pub use parcel::{CREATOR, MailKind, Parcel, SYSTEM};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -66,7 +69,7 @@ pub struct Reply {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// Never blank. May follow tool results or another user message.
+    /// Never blank: see [`Parcel::wrap`]. May follow tool results or another user message.
     User(String),
     /// Has a call, or text that is not blank.
     Assistant(Reply),
@@ -79,6 +82,34 @@ pub struct Prompt {
     pub system: Arc<str>,
     pub tools: Arc<[ToolDef]>,
     pub messages: Vec<Arc<Message>>,
+    /// For a model in guided mode. Without one, even such a model is sent the prompt as it is.
+    pub outline: Option<Arc<Outline>>,
+}
+
+/// The facts behind a system prompt, from which guided mode writes its own few lines.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outline {
+    pub task: String,
+    pub own: Colleague,
+    /// Empty for a sub-agent.
+    pub teammates: Vec<Colleague>,
+    /// Some of the `PUBLIC` files, as they were when the team started. Empty for a member that can't read.
+    pub files: Vec<FilePreview>,
+    pub interactive: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Colleague {
+    pub role: String,
+    pub description: String,
+    pub is_lead: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FilePreview {
+    /// As `read_file` takes it.
+    pub path: String,
+    pub first_words: String,
 }
 
 impl Message {
