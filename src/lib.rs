@@ -2,6 +2,10 @@
 
 // Front ends.
 pub mod cli;
+pub mod mcp;
+
+// What both front ends do to start a team.
+pub mod launch;
 
 // Both ends of the socket.
 pub mod client;

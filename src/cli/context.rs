@@ -30,12 +30,14 @@ impl Context {
     }
 
     pub fn client(&self) -> Client {
-        self.client_defaulting_to(Clearance::FULL)
+        self.client_with(self.clearance_or(Clearance::FULL))
     }
 
-    /// A client with this clearance, unless `--clearance` gave one.
-    pub fn client_defaulting_to(&self, clearance: Clearance) -> Client {
-        let clearance = self.identity.clearance.map_or(clearance, Clearance);
+    pub fn clearance_or(&self, default: Clearance) -> Clearance {
+        self.identity.clearance.map_or(default, Clearance)
+    }
+
+    pub fn client_with(&self, clearance: Clearance) -> Client {
         let caller = Caller { session: self.session(), clearance, environment: self.environment.clone() };
         Client::new(self.home.clone(), caller)
     }

@@ -1,14 +1,124 @@
-//! `init`: writes a first spec.
+//! `init`: writes a first spec, from one of the files in `examples/`.
+
+use std::{
+    fs::{self, OpenOptions},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use super::{
     context::Context,
     error::{Error, Exit, Result},
+    text,
 };
 
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  triggerfish-team init")]
-pub struct Args {}
+/// The file that marks a kind of project, and the command that tests one. The first is the template's own.
+const TEST_COMMANDS: [(&str, &str); 5] = [
+    ("Cargo.toml", "cargo test"),
+    ("package.json", "npm test"),
+    ("go.mod", "go test ./..."),
+    ("pyproject.toml", "python3 -m pytest"),
+    ("Makefile", "make test"),
+];
 
-pub fn run(_args: Args, _context: &Context) -> Result<Exit> {
-    Err(Error::failed("init is not built yet"))
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  triggerfish-team init
+  triggerfish-team init code --task 'Add a --verbose flag'")]
+pub struct Args {
+    /// The kind of team
+    #[arg(default_value = "research")]
+    template: Template,
+    /// The team's task, in place of the template's
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    task: Option<String>,
+    /// Where to write the spec, or - for stdout
+    #[arg(short, long, value_name = "FILE", default_value = "team.toml", value_hint = clap::ValueHint::FilePath)]
+    output: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Template {
+    /// Research a question in this folder, and write a checked answer
+    Research,
+    /// An architect, a coder and a reviewer change code until its tests pass
+    Code,
+    /// Review a diff, and give findings that were checked against the code
+    Review,
+    /// Analyse confidential files with a local model
+    Confidential,
+}
+
+impl Template {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Research => include_str!("../../examples/research.toml"),
+            Self::Code => include_str!("../../examples/code.toml"),
+            Self::Review => include_str!("../../examples/review.toml"),
+            Self::Confidential => include_str!("../../examples/confidential.toml"),
+        }
+    }
+
+    /// How to run the spec in `file`.
+    fn command(self, file: &str) -> String {
+        let run = format!("triggerfish-team run {}", shlex::try_quote(file).unwrap_or(file.into()));
+        match self {
+            Self::Research | Self::Confidential => run,
+            Self::Code => format!("{run} --worktree"),
+            Self::Review => format!("git diff main... | {run} --input diff=-"),
+        }
+    }
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let mut spec = with_test_command(args.template.text(), &context.cwd()?);
+    if let Some(task) = &args.task {
+        spec = with_task(&spec, task.trim())?;
+    }
+    if args.output == Path::new("-") {
+        context.output.data(&text::block(&spec))?;
+        return Ok(Exit::Done);
+    }
+    let file = args.output.display().to_string();
+    write(&args.output, &spec, args.force).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => {
+            Error::failed(format!("{file} exists; name another file with --output, or replace it with --force"))
+        }
+        _ => Error::io(format!("write {file}"), &error),
+    })?;
+    let first = if args.task.is_some() { "Start the team" } else { "Read its task, then start the team" };
+    context.output.note(&format!("Wrote {file}. {first} with: {}", args.template.command(&file)));
+    Ok(Exit::Done)
+}
+
+fn write(path: &Path, spec: &str, replace: bool) -> io::Result<()> {
+    if replace {
+        return fs::write(path, spec);
+    }
+    OpenOptions::new().write(true).create_new(true).open(path)?.write_all(spec.as_bytes())
+}
+
+fn with_test_command(template: &str, project: &Path) -> String {
+    let setting = |command| format!("verify = \"{command}\"");
+    let [usual, ..] = TEST_COMMANDS;
+    let (_, found) = TEST_COMMANDS.into_iter().find(|(marker, _)| project.join(marker).is_file()).unwrap_or(usual);
+    template.replacen(&setting(usual.1), &setting(found), 1)
+}
+
+/// Replaces the value alone, so that the template's comments stay.
+fn with_task(template: &str, task: &str) -> Result<String> {
+    #[derive(serde::Deserialize)]
+    struct Task {
+        task: toml::Spanned<String>,
+    }
+    if task.is_empty() {
+        return Err(Error::usage("--task is blank; say what the team is to do"));
+    }
+    let old: Task = toml::from_str(template).map_err(|error| Error::failed(format!("bad template: {error}")))?;
+    let mut spec = template.to_owned();
+    spec.replace_range(old.task.span(), &toml::Value::from(task).to_string());
+    Ok(spec)
 }

@@ -1,6 +1,9 @@
 //! What `create` and `run` share: from their arguments to the team that the daemon is asked for.
 
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use clap::ValueHint;
 
@@ -8,7 +11,13 @@ use super::{
     context::Context,
     error::{Error, Result},
 };
-use crate::protocol::NewTeam;
+use crate::{
+    launch::{self, Launch, Obstacle},
+    protocol::NewTeam,
+    spec::{self, Input, Overrides, Source, Surroundings, Unreadable},
+};
+
+const STDIN: &str = "-";
 
 #[derive(clap::Args)]
 #[group(id = "launch")]
@@ -24,9 +33,9 @@ pub struct Args {
     pub model: Option<String>,
     /// Hand over a file (or - for stdin), which members read as input:NAME; may be repeated
     #[arg(long, value_name = "NAME=FILE")]
-    pub input: Vec<String>,
+    pub input: Vec<Input>,
     /// Take up the team that was started with this key, if there is one
-    #[arg(long)]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub key: Option<String>,
     /// Work in a git worktree, and leave the changes as a branch
     #[arg(long)]
@@ -34,6 +43,50 @@ pub struct Args {
 }
 
 /// Reads the spec and the inputs, and says on stderr which model it took.
-pub async fn new_team(_args: Args, _by_run: bool, _context: &Context) -> Result<NewTeam> {
-    Err(Error::failed("reading a spec is not built yet"))
+pub async fn new_team(args: Args, by_run: bool, context: &Context) -> Result<NewTeam> {
+    let from_stdin = args.input.iter().filter(|input| input.file.is_none()).count();
+    if from_stdin + usize::from(args.spec == Path::new(STDIN)) > 1 {
+        return Err(Error::usage(
+            "only one of the spec and the inputs can come from stdin; name a file for the others",
+        ));
+    }
+    let overrides = Overrides { task: args.task, model: args.model, ollama_model: None };
+    let Launch { mut spec, model_note, warnings } =
+        launch::prepare(&read_spec(&args.spec)?, &surroundings(context)?, overrides).await?;
+    if !warnings.is_empty() {
+        context.output.diagnostics(&warnings.to_string());
+    }
+    for warning in spec::attach_inputs(&mut spec, &args.input, io::stdin()).map_err(Error::usage)? {
+        context.output.warning(&warning);
+    }
+    context.output.note(&model_note);
+    Ok(NewTeam { spec, by_run, key: args.key, worktree: args.worktree })
+}
+
+pub fn read_spec(path: &Path) -> Result<Source> {
+    let read = if path == Path::new(STDIN) { Source::from_stream("<stdin>", io::stdin()) } else { Source::read(path) };
+    read.map_err(|error| match error.cause.kind() {
+        io::ErrorKind::NotFound => Error::usage(format!("{error}; `triggerfish-team init` writes a first spec")),
+        _ => error.into(),
+    })
+}
+
+pub fn surroundings(context: &Context) -> Result<Surroundings> {
+    let config = Source::read_optional(&context.home.config_file())?;
+    Ok(Surroundings { environment: context.environment.clone(), folder: context.cwd()?, config })
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        Self::usage(error.to_string())
+    }
+}
+
+impl From<Obstacle> for Error {
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::Spec(errors) => Self::diagnostics(errors.to_string()),
+            Obstacle::NoModel { .. } | Obstacle::Unset(_) => Self::usage(obstacle.to_string()),
+        }
+    }
 }

@@ -1,21 +1,45 @@
 //! `mcp`: serves MCP on stdio, so that an agent can be the creator.
 
+use std::path::PathBuf;
+
 use super::{
     context::Context,
     error::{Error, Exit, Result},
+    launch::surroundings,
 };
+use crate::{
+    classification::{Clearance, Level},
+    mcp::{self, Bounds},
+};
+
+/// What the server returns goes to the caller's model, so by default no usual secret is in it.
+const DEFAULT_CLEARANCE: Clearance = Clearance(Level::Confidential);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  triggerfish-team mcp --allow-tools read,write")]
 pub struct Args {
-    /// The tool groups that teams may be given
+    /// The tool groups, and MCP servers of config.toml, that teams may be given
     #[arg(long, value_name = "GROUPS", value_delimiter = ',', default_value = "read")]
     allow_tools: Vec<String>,
     /// The folder that teams work in [default: the current one]
     #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
-    workspace: Option<std::path::PathBuf>,
+    workspace: Option<PathBuf>,
+    /// Use this model for members that name none
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
 }
 
-pub async fn run(_args: Args, _context: &Context) -> Result<Exit> {
-    Err(Error::failed("mcp is not built yet"))
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let mut around = surroundings(context)?;
+    let workspace = args.workspace.unwrap_or(around.folder);
+    let unusable = |error| Error::usage(format!("{} can't be the workspace: {error}", workspace.display()));
+    around.folder = workspace.canonicalize().map_err(unusable)?;
+    // Some clients start their servers at the root of the file system.
+    if around.folder.parent().is_none() {
+        return Err(Error::usage("the workspace would be the whole file system; name a folder with --workspace"));
+    }
+    let clearance = context.clearance_or(DEFAULT_CLEARANCE);
+    let bounds = Bounds::new(around, &args.allow_tools, args.model, clearance).map_err(Error::usage)?;
+    mcp::serve(context.client_with(clearance), bounds).await.map_err(|error| Error::io("serve MCP", &error))?;
+    Ok(Exit::Done)
 }

@@ -2,13 +2,20 @@
 
 use super::{
     context::Context,
-    error::{Error, Exit, Result},
+    error::{Exit, Result},
 };
+use crate::spec;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  triggerfish-team schema > team.schema.json")]
-pub struct Args {}
+pub struct Args {
+    /// Print that of config.toml instead
+    #[arg(long)]
+    config: bool,
+}
 
-pub fn run(_args: Args, _context: &Context) -> Result<Exit> {
-    Err(Error::failed("schema is not built yet"))
+pub fn run(args: Args, context: &Context) -> Result<Exit> {
+    let schema = if args.config { spec::config_schema() } else { spec::spec_schema() };
+    context.output.data(&format!("{schema:#}"))?;
+    Ok(Exit::Done)
 }

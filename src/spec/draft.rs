@@ -34,38 +34,20 @@ pub struct Surroundings {
 pub struct Overrides {
     pub task: Option<String>,
     pub model: Option<String>,
-    /// The last resort: a model that was found at [`Draft::wants_model_from`].
+    /// The last resort: a model that was found in a running Ollama.
     pub ollama_model: Option<String>,
 }
 
 /// A spec without errors. It may still lack a model.
 #[derive(Debug)]
 pub struct Draft {
-    team: TeamSpec,
-    ollama: Option<ProviderSpec>,
+    pub name: String,
+    pub roles: Vec<String>,
+    /// If a member has no model and nothing names one: the Ollama to ask for [`Overrides::ollama_model`].
+    pub team: Result<TeamSpec, ProviderSpec>,
     /// None if every member names its own model, or none was found.
     pub choice: Option<ModelChoice>,
     pub warnings: Report,
-}
-
-impl Draft {
-    pub fn name(&self) -> &str {
-        &self.team.name
-    }
-
-    pub fn roles(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.team.members.iter().map(|member| member.role.as_str())
-    }
-
-    /// The Ollama to ask, if a member has no model and nothing names one.
-    pub fn wants_model_from(&self) -> Option<&ProviderSpec> {
-        self.ollama.as_ref()
-    }
-
-    /// None if a member has no model.
-    pub fn into_team(self) -> Option<TeamSpec> {
-        self.ollama.is_none().then_some(self.team)
-    }
 }
 
 /// Reads only the files that the spec names, and reaches no network.
@@ -83,7 +65,14 @@ pub fn check(source: &Source, around: &Surroundings, overrides: &Overrides) -> R
     let report = |severity, tally| Report::new(severity, tally, source, around.config.as_ref());
     match built.filter(|_| problems.errors.count == 0) {
         Some((team, choice, ollama)) => {
-            Ok(Draft { team, ollama, choice, warnings: report(Severity::WARNING, problems.warnings) })
+            let roles = team.members.iter().map(|member| member.role.clone()).collect();
+            Ok(Draft {
+                name: team.name.clone(),
+                roles,
+                team: ollama.map_or(Ok(team), Err),
+                choice,
+                warnings: report(Severity::WARNING, problems.warnings),
+            })
         }
         None => Err(report(Severity::ERROR, problems.errors)),
     }

@@ -56,16 +56,6 @@ impl Report {
         self.entries.is_empty()
     }
 
-    /// As a compiler would print it.
-    pub fn render(&self, colour: bool) -> String {
-        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-        let mut parts: Vec<_> = self.entries.iter().map(|entry| renderer.render(&[self.group(entry)])).collect();
-        if self.unshown > 0 {
-            parts.push(format!("… and {} more", self.unshown));
-        }
-        parts.join("\n\n")
-    }
-
     /// One line a problem, for a caller that never saw a file.
     pub fn sentences(&self) -> impl Iterator<Item = String> {
         self.entries.iter().map(|entry| format!("{}; {}", entry.message, entry.fix))
@@ -94,9 +84,15 @@ impl Report {
     }
 }
 
+/// As a compiler would print it.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false))
+        let renderer = Renderer::plain();
+        let mut parts: Vec<_> = self.entries.iter().map(|entry| renderer.render(&[self.group(entry)])).collect();
+        if self.unshown > 0 {
+            parts.push(format!("… and {} more", self.unshown));
+        }
+        f.write_str(&parts.join("\n\n"))
     }
 }
 
