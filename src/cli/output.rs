@@ -3,11 +3,13 @@
 use std::{
     cell::Cell,
     io::{self, IsTerminal, Write},
+    os::fd::AsFd,
 };
 
 use anstyle::{AnsiColor, Style};
 use rustix::fs::FileType;
 use serde::Serialize;
+use tokio::{io::Interest, net::unix::pipe};
 
 use super::{
     error::{Error, Result},
@@ -73,9 +75,16 @@ impl Output {
         Ok(())
     }
 
-    /// Whether stdout's pipe has closed, so that a stream of data may as well stop.
-    pub fn reader_left(&self) -> bool {
-        self.reader_left.get()
+    /// Returns once stdout's pipe has closed. It needs no write to find that out, where the OS reports it.
+    pub async fn until_reader_leaves(&self) {
+        if self.reader_left.get() {
+            return;
+        }
+        // The checked form would make the pipe non-blocking, for every process that shares it.
+        match io::stdout().as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd_unchecked) {
+            Ok(stdout) if stdout.ready(Interest::ERROR).await.is_ok() => {}
+            _ => std::future::pending().await,
+        }
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<()> {

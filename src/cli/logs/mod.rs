@@ -49,16 +49,20 @@ async fn print(
     mut render: impl FnMut(&EventView) -> Result<String>,
 ) -> Result<()> {
     let mut following = client.follow(team, follow);
-    while !context.output.reader_left() {
-        match following.next().await? {
+    loop {
+        let update = tokio::select! {
+            biased;
+            () = context.output.until_reader_leaves() => return Ok(()),
+            update = following.next() => update?,
+        };
+        match update {
             Update::Events(events) => {
                 context.output.data(&events.iter().map(&mut render).collect::<Result<String>>()?)?
             }
-            Update::Reached(_) => break,
+            Update::Reached(_) => return Ok(()),
             Update::Team(_) | Update::Stream(_) => {}
         }
     }
-    Ok(())
 }
 
 struct Conversation {

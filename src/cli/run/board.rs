@@ -10,10 +10,12 @@ use crate::{
         render::{Tone, figures, member_mark},
         text,
     },
-    protocol::{MemberView, TeamView},
+    protocol::{MemberStatus, MemberView, TeamView},
 };
 
 const MAX_ROLE_WIDTH: usize = 20;
+/// Half of a small terminal, so that events still show above them.
+const MAX_MEMBERS: usize = 12;
 
 pub struct Board {
     team: TeamView,
@@ -26,7 +28,8 @@ impl Board {
     pub fn new(team: &TeamView, stream: Stream) -> Self {
         let lines = MultiProgress::new();
         let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        let bars = (0..=team.members.len()).map(|_| lines.add(ProgressBar::no_length().with_style(style.clone())));
+        let bars = (0..=team.members.len().min(MAX_MEMBERS))
+            .map(|_| lines.add(ProgressBar::no_length().with_style(style.clone())));
         Self { team: team.clone(), stream, bars: bars.collect(), lines }
     }
 
@@ -44,8 +47,14 @@ impl Board {
         let width = usize::from(self.stream.width()).saturating_sub(1);
         let roles = self.team.members.iter().map(|member| member.role.width()).max().unwrap_or(0).min(MAX_ROLE_WIDTH);
         let time = figures::stopwatch(self.team.created_at, Timestamp::now());
-        let total = text::clipped(&format!("{time} {}", figures::spend(&self.team)), width);
-        let members = self.team.members.iter().map(|member| self.member_line(member, roles, width));
+        let mut total = format!("{time} {}", figures::spend(&self.team));
+        let mut members: Vec<_> = self.team.members.iter().collect();
+        if members.len() > MAX_MEMBERS {
+            members.sort_by_key(|member| (!member.is_lead, member.status != MemberStatus::Active));
+            total += &format!("; {} not shown", figures::counted(members.drain(MAX_MEMBERS..).len() as u64, "member"));
+        }
+        let total = text::clipped(&total, width);
+        let members = members.into_iter().map(|member| self.member_line(member, roles, width));
         let lines = members.chain([self.stream.paint(Tone::Faint.style(), &total)]);
         for (bar, line) in self.bars.iter().zip(lines).filter(|(bar, line)| bar.message() != *line) {
             bar.set_message(line);

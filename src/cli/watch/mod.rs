@@ -2,6 +2,8 @@
 
 mod screen;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::{
     io::{self, IsTerminal},
