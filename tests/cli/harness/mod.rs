@@ -11,12 +11,13 @@
 mod models;
 mod process;
 mod script;
+mod terminal;
 
 use std::{
-    cell::RefCell,
     fs,
     path::{Path, PathBuf},
     process::Command,
+    sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
@@ -27,7 +28,7 @@ pub use serde_json::json;
 use tempfile::TempDir;
 use toml::Table;
 
-pub use self::{models::*, process::*, script::*};
+pub use self::{models::*, process::*, script::*, terminal::*};
 
 /// Only a test that is about to fail waits this long.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -50,7 +51,7 @@ pub struct World {
     pub home: PathBuf,
     /// `HOME`.
     pub user: PathBuf,
-    members: RefCell<Vec<Table>>,
+    members: Mutex<Vec<Table>>,
     _root: TempDir,
 }
 
@@ -61,7 +62,7 @@ impl World {
         let root = root.unwrap();
         let [work, home, user] = ["work", "state", "user"].map(|name| root.path().join(name));
         [&work, &home, &user].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        Self { models: Models::start(), work, home, user, members: RefCell::default(), _root: root }
+        Self { models: Models::start(), work, home, user, members: Mutex::default(), _root: root }
     }
 
     /// Adds a member whose model, `test/ROLE`, the script plays. The one named `lead` leads.
@@ -73,7 +74,7 @@ impl World {
     pub fn member_with(&self, role: &str, keys: &str, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         let (description, model, is_lead) = (format!("Does the {role} job."), format!("test/{role}"), role == "lead");
         let member = toml::toml! { role = role description = description model = model is_lead = is_lead };
-        self.members.borrow_mut().push(merged(member, keys.parse().unwrap()));
+        self.members.lock().unwrap().push(merged(member, keys.parse().unwrap()));
         self.models.play(role, script);
     }
 
@@ -87,7 +88,7 @@ impl World {
             api = "openai-chat"
             base_url = url
         };
-        spec.insert("members".into(), self.members.borrow().clone().into());
+        spec.insert("members".into(), self.members.lock().unwrap().clone().into());
         self.write("team.toml", merged(spec, keys.parse().unwrap()).to_string());
     }
 
@@ -105,10 +106,16 @@ impl World {
     /// Any program, in this world's workspace and environment.
     pub fn program(&self, program: &str, args: &[&str]) -> Invocation {
         let mut command = Command::new(program);
-        command.args(args).current_dir(&self.work).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        command.args(args).current_dir(&self.work).env_clear().env("PATH", path);
         command.env("HOME", &self.user).env("TRIGGERFISH_TEAM_HOME", &self.home);
         command.envs([("LANG", "C.UTF-8"), ("TZ", "UTC"), ("TRIGGERFISH_TEAM_SESSION", "tester")]);
         Invocation::new(command)
+    }
+
+    /// A script for `sh`, in which `triggerfish-team` is the binary.
+    pub fn shell(&self, script: &str) -> Invocation {
+        self.program("sh", &["-c", script])
     }
 
     /// The binary, to be given variables or stdin before it is run or spawned.
@@ -141,6 +148,17 @@ impl World {
     #[track_caller]
     pub fn until_status(&self, team: &str, status: &str) {
         until(&format!("{team} is {status}"), || self.run(&["status", team, "-q"]).stdout.trim() == status);
+    }
+
+    /// The texts of the team's events of this kind.
+    #[track_caller]
+    pub fn events(&self, team: &str, kind: &str) -> Vec<String> {
+        let events = self.run(&["logs", team, "--json"]).exits(0).json_lines();
+        events
+            .iter()
+            .filter(|event| event["kind"] == kind)
+            .map(|event| event["text"].as_str().unwrap().into())
+            .collect()
     }
 
     pub fn daemon_pid(&self) -> Option<u32> {

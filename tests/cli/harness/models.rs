@@ -33,6 +33,7 @@ type Shared = Arc<Mutex<Record>>;
 struct Record {
     scripts: HashMap<String, Script>,
     requests: Vec<Request>,
+    calls: usize,
     faults: Vec<String>,
 }
 
@@ -69,6 +70,16 @@ impl Models {
         self.record.lock().unwrap().requests.iter().filter(|request| request.body["model"] == model).cloned().collect()
     }
 
+    /// How many requests have come, to all models.
+    pub fn calls(&self) -> usize {
+        self.record.lock().unwrap().calls
+    }
+
+    /// Empties [`Models::requests`].
+    pub fn forget_requests(&self) {
+        self.record.lock().unwrap().requests.clear();
+    }
+
     /// Closes every connection, and gives what was wrong with the requests.
     pub(super) fn stop(&self) -> Vec<String> {
         self.stopped.cancel();
@@ -82,7 +93,8 @@ async fn complete(State(record): State<Shared>, headers: HeaderMap, Json(body): 
     let (script, number) = {
         let mut record = record.lock().unwrap();
         record.requests.push(request.clone());
-        (record.scripts.get(model).cloned(), record.requests.len())
+        record.calls += 1;
+        (record.scripts.get(model).cloned(), record.calls)
     };
     let reply = check_history(request.messages()).and_then(|()| {
         let script = script.ok_or("it has no script")?;
@@ -109,13 +121,13 @@ async fn respond(reply: Reply, number: usize) -> Response {
     let opening = chunk(json!({ "role": "assistant", "content": reply.text }), None);
     let rest = async move {
         held.await;
-        closing(&reply.calls, number)
+        closing(&reply.calls, number, !reply.without_usage)
     };
     let body = stream::iter([opening]).chain(stream::once(rest)).map(Ok::<_, Infallible>);
     ([(CONTENT_TYPE, "text/event-stream")], Body::from_stream(body)).into_response()
 }
 
-fn closing(calls: &[(String, Value)], number: usize) -> String {
+fn closing(calls: &[(String, Value)], number: usize, with_usage: bool) -> String {
     let mut events = String::new();
     for (index, (name, arguments)) in calls.iter().enumerate() {
         let function = json!({ "name": name, "arguments": arguments.to_string() });
@@ -125,14 +137,20 @@ fn closing(calls: &[(String, Value)], number: usize) -> String {
             None,
         );
     }
-    events + &chunk(json!({}), Some(if calls.is_empty() { "stop" } else { "tool_calls" })) + "data: [DONE]\n\n"
+    events += &chunk(json!({}), Some(if calls.is_empty() { "stop" } else { "tool_calls" }));
+    if with_usage {
+        let total = INPUT_TOKENS + OUTPUT_TOKENS;
+        let usage = json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": total });
+        events += &event(json!([]), usage);
+    }
+    events + "data: [DONE]\n\n"
 }
 
 fn chunk(delta: Value, finish: Option<&str>) -> String {
-    let usage = finish.map(|_| {
-        json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS })
-    });
-    let choices = json!([{ "index": 0, "delta": delta, "finish_reason": finish }]);
+    event(json!([{ "index": 0, "delta": delta, "finish_reason": finish }]), Value::Null)
+}
+
+fn event(choices: Value, usage: Value) -> String {
     let chunk = json!({ "id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": choices, "usage": usage });
     format!("data: {chunk}\n\n")
 }

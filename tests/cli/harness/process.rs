@@ -21,6 +21,7 @@ const CHANGING: &[(&str, &str)] = &[
     (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "[UUID]"),
     (r"\b[0-9a-f]{8}\b", "[--ID--]"),
     (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?", "[TIMESTAMP]"),
+    (r"\d{4}-\d\d-\d\d", "[--DATE--]"),
     (r"\d\d:\d\d:\d\d", "[-TIME-]"),
     (r"\b(in|after) (\d+m )?\d+(\.\d)?s\b", "$1 [SPAN]"),
     (r#"/[^\s"]*/world-\w+"#, "[ROOT]"),

@@ -28,11 +28,36 @@ impl Request {
         self.messages().iter().filter(|message| message["role"] == "assistant").count()
     }
 
+    pub fn system(&self) -> String {
+        self.messages().iter().filter(|message| message["role"] == "system").map(text_of).collect()
+    }
+
+    /// The names of the tools on offer.
+    pub fn tools(&self) -> Vec<&str> {
+        let tools = self.body["tools"].as_array().into_iter().flatten();
+        tools.filter_map(|tool| tool["function"]["name"].as_str()).collect()
+    }
+
+    /// All that the model was told in this conversation.
+    pub fn heard(&self) -> String {
+        told(self.messages())
+    }
+
     /// All that the model was told since it last spoke: messages, notices and tools' results.
     pub fn news(&self) -> String {
-        let fresh = self.messages().rsplit(|message| message["role"] == "assistant").next().unwrap();
-        fresh.iter().filter(|message| message["role"] != "system").map(text_of).collect::<Vec<_>>().join("\n")
+        told(self.messages().rsplit(|message| message["role"] == "assistant").next().unwrap())
     }
+}
+
+fn told(messages: &[Value]) -> String {
+    let told = messages.iter().filter(|message| message["role"] == "user" || message["role"] == "tool");
+    told.map(text_of).collect::<Vec<_>>().join("\n")
+}
+
+/// The number after each `label` in the text, as 3 in `question-3`.
+pub fn numbered(label: &str, text: &str) -> Vec<usize> {
+    let digits = text.split(label).skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+    digits.filter_map(|digits| digits.parse().ok()).collect()
 }
 
 pub(super) fn text_of(message: &Value) -> String {
@@ -49,6 +74,7 @@ pub struct Reply {
     /// An HTTP status, with the text as the error's message.
     pub(super) failure: Option<u16>,
     pub(super) gate: Option<Gate>,
+    pub(super) without_usage: bool,
 }
 
 impl Reply {
@@ -62,6 +88,11 @@ impl Reply {
     /// Streams the text, and keeps the call in flight until the gate opens.
     pub fn held_by(self, gate: &Gate) -> Self {
         Self { gate: Some(gate.clone()), ..self }
+    }
+
+    /// As from a server that counts no tokens.
+    pub fn without_usage(self) -> Self {
+        Self { without_usage: true, ..self }
     }
 }
 
@@ -83,7 +114,11 @@ pub fn send(to: &str, content: &str) -> Reply {
 
 /// Sends, and waits for every answer.
 pub fn ask(to: &str, content: &str) -> Reply {
-    send(to, content).and(call("wait", json!({ "for": "all" })))
+    send(to, content).and(wait())
+}
+
+pub fn wait() -> Reply {
+    call("wait", json!({ "for": "all" }))
 }
 
 pub fn disband(result: &str) -> Reply {
