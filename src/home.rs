@@ -6,6 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tempfile::TempDir;
+use tokio::net::{UnixListener, UnixStream};
+
 use crate::environment::Environment;
 
 /// Moves state, configuration and socket to one folder.
@@ -84,16 +87,29 @@ impl Home {
         Ok(())
     }
 
-    /// Binds or connects through a path that is short enough for a socket, however long the state folder's is.
-    pub fn with_socket_path<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    /// Takes the place of any socket that a killed daemon left. The caller must hold the lock.
+    pub fn listen(&self) -> io::Result<UnixListener> {
+        match fs::remove_file(self.socket()) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => UnixListener::bind(&self.short_socket_path()?.0),
+        }
+    }
+
+    pub async fn connect(&self) -> io::Result<UnixStream> {
+        let (path, _link) = self.short_socket_path()?;
+        UnixStream::connect(path).await
+    }
+
+    /// A path that is short enough for a socket however long the state folder's is, and what keeps it valid.
+    fn short_socket_path(&self) -> io::Result<(PathBuf, Option<TempDir>)> {
         let path = self.socket();
         if path.as_os_str().len() <= MAX_SOCKET_PATH {
-            return open(&path);
+            return Ok((path, None));
         }
         // Not $TMPDIR, which may be just as long.
         let private = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in("/tmp")?;
         let link = private.path().join("state");
         std::os::unix::fs::symlink(&self.state, &link)?;
-        open(&link.join(SOCKET))
+        Ok((link.join(SOCKET), Some(private)))
     }
 }

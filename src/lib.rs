@@ -13,9 +13,12 @@ pub mod daemon;
 
 pub mod protocol;
 
+pub mod agent;
+
 // The outside world.
 pub mod provider;
 pub mod sandbox;
+pub mod store;
 pub mod tools;
 pub mod worktree;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub use parcel::{CREATOR, MailKind, Parcel, SYSTEM};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, json, value::RawValue};
 
 /// A tool as a model sees it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,9 +18,23 @@ pub struct ToolDef {
 }
 
 impl ToolDef {
-    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: &serde_json::Value) -> Self {
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: &Value) -> Self {
         let parameters = serde_json::value::to_raw_value(parameters).expect("a JSON value always serializes");
         Self { name: name.into(), description: description.into(), parameters }
+    }
+
+    /// A tool with these parameters, each a name and its schema.
+    pub fn taking<'a>(
+        name: &str,
+        description: &str,
+        required: impl IntoIterator<Item = (&'a str, Value)>,
+        optional: impl IntoIterator<Item = (&'a str, Value)>,
+    ) -> Self {
+        let owned = |(name, schema): (&str, Value)| (name.to_owned(), schema);
+        let mut properties: Map<_, _> = required.into_iter().map(owned).collect();
+        let required: Vec<_> = properties.keys().cloned().collect();
+        properties.extend(optional.into_iter().map(owned));
+        Self::new(name, description, &json!({"type": "object", "properties": properties, "required": required}))
     }
 }
 

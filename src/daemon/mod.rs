@@ -1,10 +1,153 @@
 //! The daemon: the socket, one task a team, and the timers. It carries out what `team` decides.
+//!
+//! It all runs on one thread, and imports point down this list.
 
+// One request.
+mod connection;
+mod create;
+mod follow;
+mod queries;
+mod socket;
+
+// The teams.
+mod registry;
+mod runner;
+mod views;
+
+mod plan;
+mod pulse;
+mod services;
+
+// The process.
+mod log;
+mod process;
+
+use std::{fs::File, io, rc::Rc, time::Duration};
+
+use tokio::{
+    net::UnixListener,
+    signal::unix::{SignalKind, signal},
+    task::LocalSet,
+    time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
+};
+use tokio_util::task::TaskTracker;
+
+use self::{
+    registry::Registry,
+    services::{Departure, Services},
+};
 use crate::{home::Home, protocol::Error};
+
+const SWEEP_PERIOD: Duration = Duration::from_secs(30);
+/// A daemon that a command started exits after this long with nothing to do.
+const IDLE_LIFETIME: Duration = Duration::from_secs(300);
+/// How long connections get to send their last lines.
+const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Serves until it is stopped, replaced or has long had nothing to do. Builds its own runtime.
 ///
 /// `detached` is for a daemon that a command started, as `daemon run --detached`.
-pub fn run(_home: Home, _detached: bool) -> Result<(), Error> {
-    todo!()
+pub fn run(home: Home, detached: bool) -> Result<(), Error> {
+    let folder = home.state().display().to_string();
+    let failed = |error: io::Error| Error::failed(format!("the daemon can't start in {folder}: {error}"));
+    let Some(lock) = process::claim(&home, detached).map_err(failed)? else {
+        let taken = Error::failed(format!("a daemon is already running in {folder}; `daemon stop` ends it"));
+        return if detached { Ok(()) } else { Err(taken) };
+    };
+    log::start(&home, detached);
+    let services = Rc::new(Services::open(home)?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+    let tasks = LocalSet::new();
+    let served = tasks.block_on(&runtime, async {
+        let registry = Registry::load(&services)?;
+        serve(&registry, detached).await.map_err(failed)
+    });
+    drop(tasks);
+    runtime.shutdown_background();
+    let departure = services.departure();
+    if let Some(services) = Rc::into_inner(services) {
+        services.close();
+    }
+    drop(lock);
+    tracing::info!(?departure, "exiting");
+    served
+}
+
+async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
+    let services = &registry.services;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut door = Door { listener: services.home.listen()?, spare: File::open("/dev/null").ok() };
+    if detached {
+        process::report_ready()?;
+    }
+    tracing::info!(pid = std::process::id(), build = crate::protocol::BUILD, "serving");
+
+    let connections = TaskTracker::new();
+    let mut sweeps = interval_at(Instant::now() + SWEEP_PERIOD, SWEEP_PERIOD);
+    sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut last_needed = Instant::now();
+    let mut drained = std::pin::pin!(services.drained());
+    loop {
+        tokio::select! {
+            accepted = door.listener.accept() => match accepted {
+                Ok((stream, _)) => {
+                    last_needed = Instant::now();
+                    connections.spawn_local(connection::serve(Rc::clone(registry), stream));
+                }
+                Err(error) => door.turn_away(&error).await,
+            },
+            _ = sweeps.tick() => {
+                registry.sweep();
+                door.mend(services);
+                if registry.has_work() || !connections.is_empty() {
+                    last_needed = Instant::now();
+                } else if detached && last_needed.elapsed() >= IDLE_LIFETIME {
+                    services.leave(Departure::Quiet);
+                }
+            }
+            _ = interrupt.recv() => services.leave(Departure::Stop),
+            _ = terminate.recv() => services.leave(Departure::Stop),
+            () = &mut drained => break,
+        }
+    }
+    // With the state gone, the socket's path may be another daemon's by now.
+    if services.departure() != Some(Departure::StateLost) {
+        std::fs::remove_file(services.home.socket()).ok();
+    }
+    drop(door);
+    connections.close();
+    timeout(FAREWELL, connections.wait()).await.ok();
+    Ok(())
+}
+
+struct Door {
+    listener: UnixListener,
+    /// A descriptor in reserve, with which to tell a client that there are no others.
+    spare: Option<File>,
+}
+
+impl Door {
+    async fn turn_away(&mut self, cause: &io::Error) {
+        const PAUSE: Duration = Duration::from_millis(20);
+        tracing::warn!(%cause, "can't accept a connection");
+        self.spare = None;
+        match timeout(PAUSE, self.listener.accept()).await {
+            Ok(Ok((stream, _))) => {
+                let fix = "raise `ulimit -n` and restart it with `daemon stop`, or run fewer commands at once";
+                socket::refuse(stream, Error::failed(format!("the daemon can't take a connection: {cause}; {fix}")));
+            }
+            _ => sleep(PAUSE).await,
+        }
+        self.spare = File::open("/dev/null").ok();
+    }
+
+    /// Puts back a socket that something has tidied away.
+    fn mend(&mut self, services: &Services) {
+        if services.departure().is_none()
+            && !services.home.socket().exists()
+            && let Ok(listener) = services.home.listen()
+        {
+            self.listener = listener;
+        }
+    }
 }

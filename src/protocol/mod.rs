@@ -1,8 +1,10 @@
 //! What crosses the daemon's socket: one request a connection, and its replies, each as a line of JSON.
 
+mod envelope;
 mod requests;
 mod views;
 
+pub use envelope::*;
 pub use requests::*;
 pub use views::*;
 

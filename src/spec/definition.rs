@@ -42,6 +42,17 @@ pub struct TeamSpec {
 }
 
 impl TeamSpec {
+    /// Checks what the daemon relies on, in a spec that came over its socket rather than from the parser.
+    pub fn check_shape(&self) -> Result<(), &'static str> {
+        let Timing { idle_timeout, max_lifetime, grace } = self.timing;
+        let is_sane = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u64::from(u32::MAX);
+        let is_whole = self.members.len() <= MAX_MEMBERS
+            && self.members.iter().filter(|member| member.is_lead).count() == 1
+            && self.members.iter().all(|member| self.models.contains_key(&member.model))
+            && [idle_timeout, max_lifetime, grace].iter().all(is_sane);
+        if is_whole { Ok(()) } else { Err("the spec has not been checked") }
+    }
+
     /// The variables that the team reads: keys, and what the spec passes to commands and MCP servers.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         let keys = self.models.values().filter_map(|model| model.provider.api_key_env.as_deref());

@@ -126,7 +126,7 @@ impl Team {
         }
     }
 
-    pub(super) fn charge_lost_calls(&mut self) {
+    pub fn charge_lost_calls(&mut self) {
         self.charter.ids().for_each(|id| self.charge_lost_call(id));
     }
 

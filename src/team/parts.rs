@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Charter, MemberId, Team};
+use super::{Charter, Head, MemberId, Team};
 
 /// A part's kind, and its number among that kind.
 pub type PartKey = (u8, u64);
@@ -52,6 +52,12 @@ impl Team {
             stored.into_iter().flat_map(|stored| stored.letters.keys()).filter(|old| !self.letters.contains_key(old));
         parts.extend(gone.map(|number| Part { key: (LETTER, *number), json: None }));
         parts
+    }
+
+    /// Whether nothing but time separates this team from `stored`, an earlier clone of it.
+    pub fn only_clocks_moved_since(&self, stored: &Self) -> bool {
+        let head = Head { clock: stored.head.clock, lifetime: stored.head.lifetime, ..self.head.clone() };
+        head == stored.head && self.members.iter().zip(&stored.members).all(|(now, then)| Arc::ptr_eq(now, then))
     }
 
     /// Puts a team together from its parts, in the order of their keys.

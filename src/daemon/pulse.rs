@@ -1,0 +1,88 @@
+//! What each member is doing this moment. It is for people who watch, and is never stored.
+
+use std::time::Duration;
+
+use tokio::{sync::watch, time::Instant};
+
+use crate::{provider::Progress, team::MemberId};
+
+/// How much of the end of a model's text is kept.
+const SAID_BYTES: usize = 4096;
+
+#[derive(Clone, Default)]
+pub struct Pulse {
+    doing: Option<(Doing, Instant)>,
+    /// The end of what the model has said in its latest call.
+    pub said: String,
+}
+
+#[derive(Clone)]
+pub enum Doing {
+    Calling,
+    Queued,
+    RateLimited(Duration),
+    Retrying { attempt: u32, of: u32, wait: Duration },
+    Running(String),
+}
+
+/// One for each member of a team.
+#[derive(Clone)]
+pub struct Pulses(watch::Sender<Vec<Pulse>>);
+
+impl Pulses {
+    pub fn new(members: usize) -> Self {
+        Self(watch::Sender::new(vec![Pulse::default(); members]))
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Vec<Pulse>> {
+        self.0.subscribe()
+    }
+
+    pub fn set(&self, id: MemberId, doing: Option<Doing>) {
+        self.change(id, |pulse| pulse.doing = doing.map(|doing| (doing, Instant::now())));
+    }
+
+    pub fn observe(&self, id: MemberId, progress: &Progress) {
+        match *progress {
+            Progress::Attempt => {
+                self.change(id, |pulse| pulse.said = String::new());
+                self.set(id, Some(Doing::Calling));
+            }
+            Progress::Text(text) => self.change(id, |pulse| {
+                pulse.said.push_str(text);
+                if pulse.said.len() > 2 * SAID_BYTES {
+                    pulse.said = pulse.said[pulse.said.ceil_char_boundary(pulse.said.len() - SAID_BYTES)..].into();
+                }
+            }),
+            Progress::Queued => self.set(id, Some(Doing::Queued)),
+            Progress::RateLimited { wait } => self.set(id, Some(Doing::RateLimited(wait))),
+            Progress::Retrying { attempt, of, wait, .. } => self.set(id, Some(Doing::Retrying { attempt, of, wait })),
+        }
+    }
+
+    fn change(&self, id: MemberId, change: impl FnOnce(&mut Pulse)) {
+        self.0.send_if_modified(|pulses| {
+            change(&mut pulses[id.index()]);
+            self.0.receiver_count() > 0
+        });
+    }
+}
+
+impl Pulse {
+    /// In words that hold nothing that the member has read or written.
+    pub fn activity(&self) -> Option<String> {
+        let (doing, since) = self.doing.as_ref()?;
+        let left = |wait: &Duration| wait.saturating_sub(since.elapsed()).as_secs_f64().ceil();
+        let so_far = match since.elapsed().as_secs() {
+            0..5 => String::new(),
+            seconds => format!(" ({seconds} s)"),
+        };
+        Some(match doing {
+            Doing::Calling => format!("calling its model{so_far}"),
+            Doing::Queued => format!("waiting for a slot at its provider{so_far}"),
+            Doing::RateLimited(wait) => format!("rate limited; {} s to wait", left(wait)),
+            Doing::Retrying { attempt, of, wait } => format!("retry {attempt} of {of} in {} s", left(wait)),
+            Doing::Running(tool) => format!("running {tool}{so_far}"),
+        })
+    }
+}

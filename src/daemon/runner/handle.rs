@@ -1,0 +1,93 @@
+//! How the rest of the daemon sees a team's task, and gives it orders.
+
+use std::rc::Rc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use uuid::Uuid;
+
+use crate::{
+    classification::Clearance,
+    daemon::{
+        pulse::{Pulse, Pulses},
+        views,
+    },
+    environment::Environment,
+    protocol::{Caller, Command, Error, TeamView},
+    store::Row,
+    team::{MemberId, Seq, Team},
+};
+
+/// A team as it is on disk. An ended one is shown only once nothing of it still runs.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub team: Rc<Team>,
+    /// The variables that it can't go on without.
+    pub missing: Vec<String>,
+    /// Why its next step can't be stored.
+    pub trouble: Option<Error>,
+    /// It needs the daemon to stay.
+    pub has_work: bool,
+}
+
+impl Snapshot {
+    pub fn of(team: Team) -> Self {
+        Self { team: Rc::new(team), missing: Vec::new(), trouble: None, has_work: false }
+    }
+
+    pub fn view(&self, pulses: &[Pulse], clearance: Clearance) -> TeamView {
+        views::team(&self.team, pulses, self.trouble.as_ref(), clearance)
+    }
+}
+
+pub enum Order {
+    /// Undone if it can't be stored.
+    Command {
+        id: Uuid,
+        command: Command,
+        caller: Caller,
+    },
+    /// A command has some of the variables that the team lacks.
+    Supply(Environment),
+    /// `--key` has named the team again.
+    TakeUp {
+        by_run: bool,
+        environment: Environment,
+    },
+    /// A `run` has begun to follow the team.
+    Attach,
+    Detach,
+    /// A member's model call has to wait, for this reason.
+    Delayed(MemberId, String),
+    /// Stores the clocks.
+    Sweep,
+}
+
+pub struct Errand {
+    pub order: Order,
+    pub reply: Option<oneshot::Sender<Result<Seq, Error>>>,
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub row: Row,
+    pub snapshot: watch::Receiver<Snapshot>,
+    pub pulses: Pulses,
+    pub(super) errands: mpsc::UnboundedSender<Errand>,
+}
+
+impl Handle {
+    /// Waits until the order is on disk, and gives its first event. None if the team's task has ended.
+    pub async fn ask(&self, order: Order) -> Option<Result<Seq, Error>> {
+        let (reply, replied) = oneshot::channel();
+        self.errands.send(Errand { order, reply: Some(reply) }).ok()?;
+        replied.await.ok()
+    }
+
+    pub fn tell(&self, order: Order) {
+        self.errands.send(Errand { order, reply: None }).ok();
+    }
+
+    pub fn view(&self, clearance: Clearance) -> TeamView {
+        self.snapshot.borrow().view(&self.pulses.subscribe().borrow(), clearance)
+    }
+}

@@ -1,0 +1,194 @@
+//! Does the work that a team's agents ask for, each piece in a task of its own.
+
+use std::{panic::AssertUnwindSafe, path::PathBuf, rc::Rc, sync::Arc};
+
+use futures::FutureExt;
+use tokio::{sync::mpsc, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::handle::{Errand, Handle, Order};
+use crate::{
+    agent::{Finished, Work},
+    classification::Subject,
+    conversation::Prompt,
+    daemon::{
+        plan::Plan,
+        pulse::{Doing, Pulses},
+        services::Services,
+    },
+    environment::Environment,
+    provider::{Call, Model, Progress},
+    spec::TeamSpec,
+    team::MemberId,
+    tools::{self, Setup, Toolbox},
+};
+
+pub struct Workshop {
+    services: Rc<Services>,
+    plan: Rc<Plan>,
+    team: Uuid,
+    environment: Environment,
+    /// Each member's, from its first call.
+    models: Vec<Option<Model>>,
+    toolbox: Option<Rc<Toolbox>>,
+    /// Made with earlier variables, and perhaps still in use.
+    old_toolboxes: Vec<Rc<Toolbox>>,
+    tasks: JoinSet<(MemberId, Finished)>,
+    withdraw: CancellationToken,
+    pulses: Pulses,
+    errands: mpsc::UnboundedSender<Errand>,
+}
+
+pub fn scratch_folder(services: &Services, team: Uuid) -> PathBuf {
+    services.home.scratch().join(team.to_string())
+}
+
+pub fn toolbox(services: &Services, team: Uuid, spec: &Arc<TeamSpec>, environment: &Environment) -> Toolbox {
+    let (state, scratch) = (services.home.state().into(), scratch_folder(services, team));
+    Toolbox::new(Setup { spec: Arc::clone(spec), environment: environment.clone(), state, scratch })
+}
+
+impl Workshop {
+    pub fn new(services: &Rc<Services>, plan: &Rc<Plan>, environment: &Environment, handle: &Handle) -> Self {
+        Self {
+            services: Rc::clone(services),
+            plan: Rc::clone(plan),
+            team: handle.snapshot.borrow().team.charter().id,
+            environment: environment.clone(),
+            models: vec![None; plan.briefing.spec.members.len()],
+            toolbox: None,
+            old_toolboxes: Vec::new(),
+            tasks: JoinSet::new(),
+            withdraw: CancellationToken::new(),
+            pulses: handle.pulses.clone(),
+            errands: handle.errands.clone(),
+        }
+    }
+
+    /// For the work that starts from now on.
+    pub fn use_environment(&mut self, environment: &Environment) {
+        self.environment = environment.clone();
+        self.models.fill(None);
+        self.old_toolboxes.extend(self.toolbox.take());
+    }
+
+    /// While calls are not allowed, one in flight may finish but is not tried again.
+    pub fn allow_calls(&mut self, allowed: bool) {
+        if !allowed {
+            self.withdraw.cancel();
+        } else if self.withdraw.is_cancelled() {
+            self.withdraw = CancellationToken::new();
+        }
+    }
+
+    pub fn start(&mut self, id: MemberId, work: Work, subject: Subject) {
+        let (doing, task) = match work {
+            Work::Model { prompt, max_output_tokens } => {
+                (Doing::Calling, self.call(id, prompt, max_output_tokens).boxed_local())
+            }
+            Work::Tool { call, seen } => {
+                let (toolbox, plan, doing) = (self.toolbox(), Rc::clone(&self.plan), Doing::Running(call.name.clone()));
+                let caller = tools::Caller { subject, seen };
+                (
+                    doing,
+                    async move { Finished::Tool(toolbox.run(&call, caller, &plan.briefing.survey).await) }
+                        .boxed_local(),
+                )
+            }
+            Work::Verify => {
+                let toolbox = self.toolbox();
+                (Doing::Running("verify".into()), async move { Finished::Verify(toolbox.verify().await) }.boxed_local())
+            }
+        };
+        self.pulses.set(id, Some(doing));
+        let panicked =
+            |_| Finished::Broken("a fault in triggerfish-team; please report it with the daemon's log".into());
+        self.tasks
+            .spawn_local(AssertUnwindSafe(task).catch_unwind().map(move |end| (id, end.unwrap_or_else(panicked))));
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// Safe to cancel. Never returns while there is no work.
+    pub async fn next_finished(&mut self) -> (MemberId, Finished) {
+        match self.tasks.join_next().await {
+            Some(Ok(finished)) => self.note_end(finished),
+            _ => std::future::pending().await,
+        }
+    }
+
+    pub fn already_finished(&mut self) -> Option<(MemberId, Finished)> {
+        self.tasks.try_join_next()?.ok().map(|finished| self.note_end(finished))
+    }
+
+    pub async fn abandon_work(&mut self) {
+        self.tasks.shutdown().await;
+    }
+
+    /// Returns once nothing that the team started still runs.
+    pub async fn shut_down(&mut self) {
+        self.abandon_work().await;
+        for toolbox in self.old_toolboxes.drain(..).chain(self.toolbox.take()) {
+            toolbox.shut_down().await;
+        }
+    }
+
+    fn note_end(&self, (id, finished): (MemberId, Finished)) -> (MemberId, Finished) {
+        self.pulses.set(id, None);
+        (id, finished)
+    }
+
+    fn toolbox(&mut self) -> Rc<Toolbox> {
+        for unused in self.old_toolboxes.extract_if(.., |toolbox| Rc::strong_count(toolbox) == 1) {
+            self.services.work.spawn_local(async move { unused.shut_down().await });
+        }
+        let new = || Rc::new(toolbox(&self.services, self.team, &self.plan.briefing.spec, &self.environment));
+        Rc::clone(self.toolbox.get_or_insert_with(new))
+    }
+
+    fn model(&mut self, id: MemberId) -> Result<Model, String> {
+        if let Some(model) = &self.models[id.index()] {
+            return Ok(model.clone());
+        }
+        let briefing = &self.plan.briefing;
+        let spec = briefing.spec.models.get(&briefing.member(id).model).ok_or("its model is not in the spec")?;
+        let model = self.services.providers.model(spec, &briefing.facts(id), &self.environment)?;
+        Ok(self.models[id.index()].insert(model).clone())
+    }
+
+    fn call(
+        &mut self,
+        id: MemberId,
+        prompt: Prompt,
+        max_output_tokens: Option<u64>,
+    ) -> impl Future<Output = Finished> + use<> {
+        let (pulses, errands) = (self.pulses.clone(), self.errands.clone());
+        let observe = Box::new(move |progress: Progress| {
+            pulses.observe(id, &progress);
+            if let Some(why) = delay(&progress) {
+                errands.send(Errand { order: Order::Delayed(id, why), reply: None }).ok();
+            }
+        });
+        let call = Call { prompt, format: None, max_output_tokens, withdraw: self.withdraw.clone(), observe };
+        let model = self.model(id);
+        async move {
+            match model {
+                Ok(model) => Finished::Model(model.complete(call).await),
+                Err(cause) => Finished::Broken(cause),
+            }
+        }
+    }
+}
+
+fn delay(progress: &Progress) -> Option<String> {
+    match progress {
+        Progress::RateLimited { wait } => Some(format!("rate limited; waiting {:.1} s", wait.as_secs_f64())),
+        Progress::Retrying { attempt, of, wait, cause } => {
+            Some(format!("retry {attempt} of {of} in {:.1} s: {cause}", wait.as_secs_f64()))
+        }
+        Progress::Attempt | Progress::Text(_) | Progress::Queued => None,
+    }
+}

@@ -1,0 +1,116 @@
+//! Teams and events as a caller is shown them. This is the only way from a team's state to the socket.
+
+use std::time::Duration;
+
+use super::pulse::Pulse;
+use crate::{
+    classification::{Clearance, Text},
+    protocol::{BudgetView, Error, EventView, MemberView, TeamView, UsageView},
+    team::{Event, MemberId, MemberStatus, Phase, ReasonCode, Status, Team, Usage},
+};
+
+/// How much of each member's last output a view has. `logs` has all of it.
+const LAST_OUTPUT_BYTES: usize = 16 << 10;
+
+pub fn text(text: &Text, clearance: Clearance) -> String {
+    text.shown_to(clearance).map_or_else(|| format!("[withheld: {}]", text.level()), ToString::to_string)
+}
+
+/// A live team whose steps can't be stored stands still, so it is shown as paused for that `trouble`.
+pub fn team(team: &Team, pulses: &[Pulse], trouble: Option<&Error>, clearance: Clearance) -> TeamView {
+    let (charter, budget, shown) = (team.charter(), team.budget(), |words: &Text| text(words, clearance));
+    let ending = if let Phase::Ended(ending) = team.phase() { Some(ending) } else { None };
+    let (status, cause) = match (team.phase(), trouble) {
+        (Phase::Ended(ending), _) => (ending.status(), Some((ending.code, shown(&ending.reason)))),
+        (_, Some(trouble)) => (Status::Paused, Some((ReasonCode::Storage, trouble.message.clone()))),
+        (Phase::Paused { code, reason, .. }, None) => (Status::Paused, Some((*code, shown(reason)))),
+        (Phase::Running, None) => (Status::Running, None),
+    };
+    let (reason_code, reason) = cause.unzip();
+    let has_price = |id| charter.seat(id).has_price;
+    let is_priced = team.members().all(|(id, member)| has_price(id) || member.usage.model_calls == 0);
+    TeamView {
+        team_id: charter.id,
+        name: charter.name.clone(),
+        status,
+        reason,
+        reason_code,
+        result: ending.map(|ending| shown(&ending.result)),
+        aggregate_taint: team.aggregate_taint(),
+        classification_ceiling: charter.ceiling,
+        created_at: charter.created_at,
+        created_by: charter.created_by.clone(),
+        ended_at: ending.map(|ending| ending.at),
+        interactive: charter.interactive,
+        idle_timeout_seconds: seconds(charter.timing.idle_timeout),
+        max_lifetime_seconds: seconds(charter.timing.max_lifetime),
+        budget: BudgetView {
+            max_model_calls: budget.max_model_calls,
+            max_tokens: budget.max_tokens,
+            max_cost_usd: budget.max_cost_usd,
+        },
+        usage: usage(team.usage(), is_priced && charter.ids().any(has_price)),
+        workspace: charter.workspace.clone(),
+        branch: charter.branch.clone().filter(|_| !ending.is_some_and(|ending| ending.unchanged)),
+        diffstat: ending.and_then(|ending| ending.diffstat.as_ref()).map(shown),
+        notices: team.notices().iter().map(shown).collect(),
+        members: charter.ids().map(|id| member(team, id, pulses.get(id.index()), status, clearance)).collect(),
+    }
+}
+
+fn member(team: &Team, id: MemberId, pulse: Option<&Pulse>, status: Status, clearance: Clearance) -> MemberView {
+    let (member, seat) = (team.member(id), team.charter().seat(id));
+    let waiting_for: Vec<_> = team.awaited_by(id).map(|debtor| team.role(debtor).to_owned()).collect();
+    let activity = match member.status() {
+        MemberStatus::Failed => "failed".into(),
+        MemberStatus::Completed if status.has_ended() => "done".into(),
+        MemberStatus::Completed => "retired".into(),
+        MemberStatus::Active => pulse.and_then(Pulse::activity).unwrap_or_else(|| {
+            if status == Status::Paused { "paused" } else { "waiting for room in the budget" }.into()
+        }),
+        MemberStatus::Idle if waiting_for.is_empty() => "waiting for a message".into(),
+        MemberStatus::Idle => format!("waiting for {}", waiting_for.join(", ")),
+    };
+    MemberView {
+        role: seat.role.clone(),
+        is_lead: id == team.lead(),
+        model: seat.model.clone(),
+        status: member.status(),
+        activity,
+        waiting_for,
+        current_taint: team.subject(id).taint(),
+        last_activity: member.last_activity,
+        last_output: member.last_output.as_ref().map(|output| text(&output.clipped(LAST_OUTPUT_BYTES), clearance)),
+        usage: usage(member.usage, seat.has_price),
+    }
+}
+
+pub fn event(event: Event, team: &Team, clearance: Clearance) -> EventView {
+    let role = |id| team.role(id).to_owned();
+    EventView {
+        seq: event.seq,
+        at: event.at,
+        kind: event.kind,
+        role: event.member.map(role),
+        to: event.to.map(role),
+        level: event.text.level(),
+        text: text(&event.text, clearance),
+        answers: event.answers,
+    }
+}
+
+fn usage(usage: Usage, is_priced: bool) -> UsageView {
+    UsageView {
+        model_calls: usage.model_calls,
+        input_tokens: usage.input_tokens,
+        output_tokens: usage.output_tokens,
+        cached_tokens: usage.cached_tokens,
+        cost_usd: is_priced.then_some(usage.cost_usd),
+    }
+}
+
+/// A whole number wherever the spec had one.
+fn seconds(duration: Duration) -> serde_json::Number {
+    let fraction = serde_json::Number::from_f64(duration.as_secs_f64()).filter(|_| duration.subsec_nanos() > 0);
+    fraction.unwrap_or_else(|| duration.as_secs().into())
+}

@@ -1,0 +1,104 @@
+//! The state on disk, in SQLite. A [`Commit`] is one step of one team: all of it is synced to disk, or none of it.
+//!
+//! Writes go to a thread that puts whatever has queued up into one transaction, so a hundred busy teams share one
+//! sync. Reads have a connection of their own, and never wait for that.
+
+mod error;
+mod read;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::{path::Path, sync::Arc};
+
+pub use error::Error;
+pub use read::{Listing, Reader};
+pub use schema::FORMAT;
+use serde::Serialize;
+use uuid::Uuid;
+pub use write::Writer;
+
+use crate::team::{Charter, Event, Part, Seq};
+
+/// A team's number in the store. Later teams have higher ones.
+pub type Row = i64;
+
+/// One of a member's two conversations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane {
+    pub member: usize,
+    pub is_subagent: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum HistoryWrite {
+    Append { lane: Lane, place: u64, json: String },
+    Clear(Lane),
+}
+
+impl HistoryWrite {
+    pub fn append(lane: Lane, place: u64, entry: &impl Serialize) -> Self {
+        Self::Append { lane, place, json: json(entry) }
+    }
+}
+
+/// What is stored of a team once, when it is created.
+#[derive(Clone, Debug)]
+pub struct Founding {
+    pub charter: Arc<Charter>,
+    /// What the team needs in order to run. It is dropped once the team is closed.
+    pub plan: String,
+    pub key: Option<Key>,
+}
+
+/// What `--key` said, and a hash of the spec that it stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Key {
+    pub name: String,
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub team: Row,
+    pub founding: Option<Founding>,
+    /// Replaces the stored variables.
+    pub variables: Option<String>,
+    pub parts: Vec<Part>,
+    pub history: Vec<HistoryWrite>,
+    pub events: Vec<Event>,
+    /// A command's id and its first event, so that sending it again does nothing twice.
+    pub receipt: Option<(Uuid, Seq)>,
+    /// The team has ended and been cleared away, at this Unix time. Its plan and its histories go.
+    pub closed_at: Option<i64>,
+}
+
+impl Commit {
+    pub fn is_empty(&self) -> bool {
+        let has_rows = !(self.parts.is_empty() && self.history.is_empty() && self.events.is_empty());
+        let changes_team = self.founding.is_some() || self.variables.is_some() || self.closed_at.is_some();
+        !(has_rows || changes_team || self.receipt.is_some())
+    }
+}
+
+/// Opens the state, creating or migrating it if need be. The caller must hold the daemon's lock.
+pub fn open(path: &Path) -> Result<(Reader, Writer), Error> {
+    let writer = Writer::start(schema::open_for_writing(path)?, path)?;
+    Ok((Reader::open(path)?, writer))
+}
+
+/// For the product's own types, all of which have string keys and finite numbers.
+pub fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types always serialize")
+}
+
+impl Lane {
+    fn number(self) -> i64 {
+        self.member as i64 * 2 + i64::from(self.is_subagent)
+    }
+
+    fn from_number(number: i64) -> Self {
+        Self { member: (number / 2) as usize, is_subagent: number % 2 == 1 }
+    }
+}
