@@ -191,7 +191,7 @@ mod tests {
         assert_eq!(fitted[1], "short");
         assert!(fitted[0].starts_with("start") && fitted[0].ends_with("end"));
         assert!(fitted[0].contains("[8056 bytes cut to fit the context]"), "{}", fitted[0]);
-        assert!((1900..=2005).contains(&fitted.iter().map(String::len).sum()));
+        assert!((1900..=2005).contains(&fitted.iter().map(String::len).sum::<usize>()));
     }
 
     #[test]

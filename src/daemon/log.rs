@@ -62,7 +62,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut log = Log { path: folder.path().join("daemon.log"), echo: false };
         for number in 0..45 {
-            log.write_all(format!("{number:>99999}\n").as_bytes()).unwrap();
+            log.write_all(format!("{}{number:>9}\n", " ".repeat(99_990)).as_bytes()).unwrap();
         }
         let sizes = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
         assert_eq!(sizes.sum::<u64>(), 1_200_000);

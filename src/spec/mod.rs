@@ -8,6 +8,8 @@ mod advice;
 mod definition;
 mod draft;
 mod files;
+#[cfg(test)]
+mod fixture;
 mod grammar;
 mod inputs;
 mod labels;

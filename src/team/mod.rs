@@ -12,7 +12,7 @@ mod parts;
 mod settle;
 mod state;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod turns;
 mod vocabulary;
 
