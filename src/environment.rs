@@ -5,7 +5,28 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 /// Settings of the machine and its toolchains. They hold no secret, so they are stored and outlive a restart.
-const ORDINARY: &[&str] = &["HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "TZ", "USER"];
+const ORDINARY: &[&str] = &[
+    "CARGO_HOME",
+    "CONDA_PREFIX",
+    "GOPATH",
+    "GOROOT",
+    "HOME",
+    "JAVA_HOME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LOGNAME",
+    "NVM_DIR",
+    "PATH",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "TZ",
+    "USER",
+    "VIRTUAL_ENV",
+    "VOLTA_HOME",
+];
 /// How to reach the network. A proxy's address is a secret only when it holds a password.
 const NETWORK: &[&str] = &[
     "ALL_PROXY",

@@ -75,13 +75,20 @@ const FIXTURE_WORDS: &[&str] =
 const PACKAGE_FOLDERS: &[&str] = &["node_modules", "site-packages"];
 const SECRET_SETTINGS: &[&str] = &["_auth", "_key", "apikey", "authorization", "passw", "secret", "token"];
 
+/// Whether a path's name alone, in any letter case, shows it to be a secret.
+pub fn is_usual_secret(path: &std::path::Path, is_dir: bool) -> bool {
+    suspect(&super::fold_path(path), is_dir) == Some(Suspicion::Certain)
+}
+
 pub(super) fn suspect(path: &str, is_dir: bool) -> Option<Suspicion> {
     let (holder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let folder = if is_dir { path } else { holder };
     let ends = folder.match_indices('/').map(|(end, _)| end).chain([folder.len()]);
-    let in_secret_folder = ends.into_iter().any(|end| is_one_of(&folder[..end], FOLDERS));
-    let suspicion = if in_secret_folder { Suspicion::Certain } else { suspect_file(path, name).filter(|_| !is_dir)? };
-    (!holder.split('/').any(|folder| PACKAGE_FOLDERS.contains(&folder))).then_some(suspicion)
+    let (suspicion, above) = match ends.into_iter().map(|end| &folder[..end]).find(|it| is_one_of(it, FOLDERS)) {
+        Some(secret_folder) => (Suspicion::Certain, secret_folder),
+        None => (suspect_file(path, name).filter(|_| !is_dir)?, holder),
+    };
+    (!above.split('/').any(|folder| PACKAGE_FOLDERS.contains(&folder))).then_some(suspicion)
 }
 
 fn suspect_file(path: &str, name: &str) -> Option<Suspicion> {

@@ -1,8 +1,110 @@
-//! Runs commands so that they reach only what they are given.
+//! Runs commands so that they reach only what they are given. A [`Plan`] says what that is, and knows nothing of
+//! levels; bubblewrap or, on macOS, `sandbox-exec` enforces it.
 
-use std::path::{Path, PathBuf};
+#[cfg(target_os = "linux")]
+mod bubblewrap;
+mod machine;
+mod output;
+mod probe;
+mod process;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
 
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+#[cfg(target_os = "linux")]
+use self::bubblewrap as system;
+#[cfg(not(target_os = "linux"))]
+use self::seatbelt as system;
+pub use self::{
+    output::{End, Excerpt, Finished, run},
+    probe::probe,
+    process::ProcessTree,
+};
 use crate::environment::Environment;
+
+/// Whether [`Place::Replaced`] shows its stand-in at the place's own path. If not, a command must be told the other.
+pub const CAN_REPLACE: bool = cfg!(target_os = "linux");
+
+/// All that a command can reach.
+#[derive(Clone)]
+pub struct Plan {
+    /// By absolute path, with links resolved. A deeper place overrides those that hold it.
+    pub places: BTreeMap<PathBuf, Place>,
+    pub variables: BTreeMap<String, String>,
+    pub network: bool,
+    /// Where the command starts.
+    pub folder: PathBuf,
+    /// A file that stands in for each hidden one.
+    mask: PathBuf,
+    /// The program that enforces the plan.
+    enforcer: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Shown {
+        writable: bool,
+    },
+    /// A folder that looks empty, and can't be written.
+    Emptied,
+    Replaced {
+        by: PathBuf,
+        writable: bool,
+    },
+    Link {
+        to: PathBuf,
+    },
+}
+
+impl Plan {
+    pub fn show(&mut self, path: PathBuf, writable: bool) {
+        self.places.insert(path, Place::Shown { writable });
+    }
+
+    pub fn hide(&mut self, path: PathBuf, is_dir: bool) {
+        let place = if is_dir { Place::Emptied } else { Place::Replaced { by: self.mask.clone(), writable: false } };
+        self.places.insert(path, place);
+    }
+
+    /// The place that decides what a command can do with `path`.
+    pub fn place_of(&self, path: &Path) -> Option<&Place> {
+        path.ancestors().find_map(|holder| self.places.get(holder))
+    }
+
+    /// A command that runs `script` under this plan, for [`run`]. Blocks.
+    pub fn confine(&self, script: &str) -> io::Result<Command> {
+        system::command(self, &shell_words(script))
+    }
+}
+
+/// A command that runs `script` with no sandbox, for [`run`].
+pub fn unconfined(script: &str, folder: &Path, environment: &Environment) -> Command {
+    let [program, arguments @ ..] = shell_words(script);
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(folder).env_clear().envs(environment.iter());
+    command
+}
+
+/// The outer shell reports that the sandbox stands, and stays as its first process. Models write for bash.
+fn shell_words(script: &str) -> [&str; 8] {
+    let shell = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|shell| Path::new(shell).exists());
+    [
+        "/bin/sh",
+        "-c",
+        r#"printf "$1"; shift; "$@"; exit"#,
+        "sh",
+        output::STARTED,
+        shell.unwrap_or("/bin/sh"),
+        "-c",
+        script,
+    ]
+}
 
 /// Finds a program that is to run outside the sandbox. Folders that commands can write are passed over.
 pub fn find_program(name: &str, environment: &Environment, writable: &[PathBuf]) -> Option<PathBuf> {

@@ -18,11 +18,28 @@ impl Stop {
     pub fn check(&self) -> io::Result<()> {
         if self.0.is_cancelled() { Err(io::Error::other("interrupted")) } else { Ok(()) }
     }
+
+    pub async fn asked(self) {
+        self.0.cancelled().await;
+    }
+
+    /// For blocking work alone.
+    pub fn wait_for<T>(&self, future: impl Future<Output = T>) -> io::Result<T> {
+        let waited = tokio::runtime::Handle::current().block_on(self.0.run_until_cancelled(future));
+        waited.ok_or_else(|| io::Error::other("interrupted"))
+    }
 }
 
 impl Jobs {
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Stop) -> T + Send + 'static) -> T {
         self.watch(|stop| self.tracker.spawn_blocking(move || work(&stop))).await
+    }
+
+    pub async fn task<F: Future<Output: Send + 'static> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Stop) -> F,
+    ) -> F::Output {
+        self.watch(|stop| self.tracker.spawn(work(stop))).await
     }
 
     async fn watch<T>(&self, start: impl FnOnce(Stop) -> JoinHandle<T>) -> T {

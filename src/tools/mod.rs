@@ -2,11 +2,14 @@
 //! what they return.
 
 mod arguments;
+mod command;
 mod definitions;
 mod files;
+mod gate;
 mod git;
 mod jobs;
 mod problem;
+mod survey;
 mod workspace;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -14,8 +17,13 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-pub use self::definitions::{definitions, has_side_effects};
-use self::{arguments::Arguments, files::FileCall, jobs::Jobs, problem::Problem, workspace::Workspace};
+use self::{
+    arguments::Arguments, command::Commands, files::FileCall, jobs::Jobs, problem::Problem, workspace::Workspace,
+};
+pub use self::{
+    definitions::{definitions, has_side_effects},
+    survey::needs_sandbox,
+};
 use crate::{
     classification::{Labelled, Subject},
     conversation::{FilePreview, ToolCall, ToolDef},
@@ -44,6 +52,7 @@ pub struct Toolbox {
     setup: Arc<Setup>,
     jobs: Jobs,
     workspace: OnceCell<Arc<Workspace>>,
+    commands: Arc<Commands>,
 }
 
 /// What was found when a team was created. Stored, so that its tool lists never change.
@@ -80,13 +89,7 @@ pub enum Verdict {
 impl Toolbox {
     /// Cheap, and does no I/O: whatever a tool needs is opened when it is first used.
     pub fn new(setup: Setup) -> Self {
-        Self { setup: Arc::new(setup), jobs: Jobs::default(), workspace: OnceCell::new() }
-    }
-
-    /// Before a team starts: tries the sandbox and lists the MCP servers' tools, where the spec needs them. Gives
-    /// notes for the creator too. An error says how to mend it.
-    pub async fn survey(&self) -> Result<(Survey, Vec<String>), String> {
-        Ok((Survey::default(), Vec::new()))
+        Self { setup: Arc::new(setup), jobs: Jobs::default(), workspace: OnceCell::new(), commands: Arc::default() }
     }
 
     /// Runs a call to a tool that [`definitions`] offered. Dropping the future ends whatever it started.
@@ -113,6 +116,9 @@ impl Toolbox {
             "read_file" => |call, arguments| call.read_file(arguments),
             "list_directory" => |call, arguments| call.list_directory(arguments),
             "search_files" => |call, arguments| call.search_files(arguments),
+            "write_file" => |call, arguments| call.write_file(arguments),
+            "edit_file" => |call, arguments| call.edit_file(arguments),
+            "run_command" => return self.run_command(&arguments, &mut caller.subject).await,
             name => return Err(Problem::Failed(format!("There is no tool named {name}."))),
         };
         let (spec, workspace) = (self.setup.spec.clone(), self.workspace().await?);
@@ -141,7 +147,7 @@ impl Toolbox {
         self.jobs.blocking(move |stop| files::preview(&spec, &workspace, stop)).await
     }
 
-    async fn workspace(&self) -> problem::Result<Arc<Workspace>> {
+    async fn workspace(&self) -> std::io::Result<Arc<Workspace>> {
         let setup = self.setup.clone();
         let open = || self.jobs.blocking(move |_| Workspace::open(&setup).map(Arc::new));
         Ok(self.workspace.get_or_try_init(open).await?.clone())
@@ -149,10 +155,12 @@ impl Toolbox {
 
     /// Runs the spec's `verify`, if it has one. An error holds the output, at the level at which it ran.
     pub async fn verify(&self) -> Result<(), Labelled<String>> {
-        match self.setup.spec.verify {
-            None => Ok(()),
-            Some(_) => Err(Labelled::public("This build can't run commands.".into())),
-        }
+        let Some(verify) = &self.setup.spec.verify else { return Ok(()) };
+        let level = verify.level.max(self.setup.spec.labels.default);
+        let mut subject = Subject::new(level);
+        subject.raise(level).map_err(|refusal| Labelled::public(refusal.to_string()))?;
+        let ran = self.execute(verify.command.clone(), subject, verify.timeout).await;
+        ran.map(drop).map_err(|problem| subject.label(problem.to_string()))
     }
 
     /// Returns once no process that these tools started is left, and no write is under way.

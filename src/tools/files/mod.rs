@@ -1,10 +1,13 @@
 //! The `read` and `write` tools. All of them block.
 
+mod form;
 mod list;
 mod preview;
 mod read;
 mod search;
+mod sight;
 mod walk;
+mod write;
 
 use std::{collections::BTreeSet, sync::Arc};
 

@@ -7,7 +7,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES};
+use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES, sight::Sight};
 use crate::tools::{
     arguments::Arguments,
     jobs::Stop,
@@ -29,7 +29,7 @@ impl FileCall<'_> {
     pub(super) fn read_lines(&mut self, typed: &str, first: u64, limit: u64) -> Result<String> {
         let failed = |error| Problem::io(typed, &error);
         if let Some(input) = self.input(typed)? {
-            return page(input.as_bytes(), first, limit, self.stop).map_err(failed);
+            return page(input.as_bytes(), first, limit, self.stop).map(|page| page.text).map_err(failed);
         }
 
         let place = self.workspace.read(typed, self.subject, self.stop)?;
@@ -41,12 +41,14 @@ impl FileCall<'_> {
         }
         let mut file = self.workspace.file(&place.path).map_err(failed)?;
         if file.metadata()?.len() > MAX_EDITED_BYTES {
-            return page(file, first, limit, self.stop).map_err(failed);
+            return page(file, first, limit, self.stop).map(|page| page.text).map_err(failed);
         }
         let mut content = Vec::new();
         (&mut file).take(MAX_EDITED_BYTES).read_to_end(&mut content).map_err(failed)?;
-        let text = page(&*content, first, limit, self.stop).map_err(failed)?;
-        *self.saw = Some((place.path.to_string_lossy().into(), version(&content)));
+        let Page { text, last, has_more } = page(&*content, first, limit, self.stop).map_err(failed)?;
+        let (path, version) = (place.path.to_string_lossy().into_owned(), version(&content));
+        let record = Sight::of(self.seen, &path, &version).record(version, first..=last, !has_more);
+        *self.saw = Some((path, record));
         Ok(text)
     }
 }
@@ -55,8 +57,15 @@ fn is_git_ref(path: &Path) -> bool {
     [".git/HEAD", ".git/packed-refs", ".git/refs"].iter().any(|known| path.starts_with(known))
 }
 
+struct Page {
+    text: String,
+    /// The number of its last line.
+    last: u64,
+    has_more: bool,
+}
+
 /// Up to `limit` lines from line `first`, with a note on whatever is not shown as it is.
-fn page(source: impl Read, first: u64, limit: u64, stop: &Stop) -> io::Result<String> {
+fn page(source: impl Read, first: u64, limit: u64, stop: &Stop) -> io::Result<Page> {
     let mut reader = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source));
     let (mut shown, mut line, mut number) = (Vec::new(), Vec::new(), 0);
     let has_more = loop {
@@ -83,12 +92,13 @@ fn page(source: impl Read, first: u64, limit: u64, stop: &Stop) -> io::Result<St
     if has_more {
         text.push_str(&format!("\n[Lines {first}-{number}. For more, read again with offset {}.]", number + 1));
     }
-    Ok(match number {
+    let text = match number {
         0 => "[The file is empty.]".into(),
         _ if shown.is_empty() => format!("[The file ends at line {number}.]"),
         _ if text.trim().is_empty() => "[Only white space.]".into(),
         _ => text,
-    })
+    };
+    Ok(Page { text, last: number, has_more })
 }
 
 fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {

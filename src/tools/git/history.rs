@@ -58,7 +58,7 @@ fn highest(repository: &Repository, labels: &PathLabels, stop: &Stop) -> io::Res
 
 impl Repository {
     pub(super) fn level_of(&self, entry: &Entry, labels: &PathLabels, stop: &Stop) -> Level {
-        let Naming { label, suspicion, may_be_fixture } = labels.naming(&entry.path, false);
+        let Naming { label, suspicion, may_be_fixture, .. } = labels.naming(&entry.path, false);
         let content = || self.git.run(&["cat-file", "blob", &entry.id], b"", stop)?.bytes();
         match suspicion {
             Some(Suspicion::ByContent) if !may_be_fixture && content().is_ok_and(|bytes| !holds_secret(&bytes)) => {

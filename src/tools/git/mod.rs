@@ -1,32 +1,37 @@
-//! The git repository that holds the workspace: where it is, and the level of what it remembers.
+//! The git repository that holds the workspace: where it is, the level of what it remembers, and what commands get.
 
 mod history;
 mod program;
+mod view;
 
 use std::{
     collections::HashSet,
     fs,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
+pub use self::view::View;
 use self::{history::History, program::Git};
 use super::{Setup, jobs::Stop, workspace::Stamp};
-use crate::classification::PathLabels;
+use crate::classification::{Level, PathLabels};
 
 pub struct Repository {
     /// The folder that holds `.git`: the workspace, or one above it.
-    top: PathBuf,
+    pub top: PathBuf,
     /// The workspace, relative to `top`.
     prefix: PathBuf,
     /// This checkout's `HEAD` and index.
-    own: PathBuf,
+    pub own: PathBuf,
     /// Objects, refs and config. Differs from `own` in a linked worktree.
     common: PathBuf,
     git: Git,
     history: Cached<History>,
     fixtures: Cached<HashSet<PathBuf>>,
+    /// Of the refs and the staged files.
+    digest: Cached<u64>,
+    views: [Cached<Result<Arc<View>, String>>; Level::ALL.len()],
 }
 
 impl Repository {
@@ -43,6 +48,8 @@ impl Repository {
             common,
             history: Cached::default(),
             fixtures: Cached::default(),
+            digest: Cached::default(),
+            views: Default::default(),
         })
     }
 

@@ -41,6 +41,11 @@ impl Git {
         Self { program, folder: folder.into(), top: top.into() }
     }
 
+    /// For another repository of the same files.
+    pub fn with_folder(&self, folder: &Path) -> Self {
+        Self { folder: folder.into(), ..self.clone() }
+    }
+
     pub fn run(&self, args: &[&str], input: &[u8], stop: &Stop) -> io::Result<Printed> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
         let (mut stdin, mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);

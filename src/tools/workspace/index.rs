@@ -135,29 +135,35 @@ impl Index {
         marks
     }
 
-    /// Raises each file to the highest level among its names.
+    /// Gives each name of a file the highest level among them all, and the lowest as its floor.
     fn with_hard_links(&self, workspace: &Workspace, mut marks: Marks) -> Marks {
-        let files = |folder: &'_ Folder, marks: &Marks| {
-            let notable = folder.notable.iter().map(|(path, inode)| (*inode, Workspace::linked_level(marks, path)));
-            folder.inodes.iter().map(|inode| (*inode, folder.level)).chain(notable).collect::<Vec<_>>()
+        let grade = |marks: &Marks, folder: &Folder, path: &Path| match marks.get(path) {
+            Some(Mark::File(grade)) => *grade,
+            _ => Grade::fixed(folder.level),
         };
-        let mut highest = HashMap::new();
-        for folder in self.folders.values() {
-            for (inode, level) in files(folder, &marks).into_iter().filter(|(_, level)| *level > Level::Public) {
-                let known = highest.entry((folder.device, inode)).or_insert(level);
-                *known = level.max(*known);
+        let files = |folder: &'_ Folder, marks: &Marks| {
+            let notable = folder.notable.iter().map(|(path, inode)| (*inode, grade(marks, folder, path)));
+            folder.inodes.iter().map(|inode| (*inode, Grade::fixed(folder.level))).chain(notable).collect::<Vec<_>>()
+        };
+        let all = || self.folders.values().flat_map(|it| files(it, &marks).into_iter().map(|file| (it.device, file)));
+        let classified = all().filter(|(_, (_, own))| own.level > Level::Public);
+        let mut joint: HashMap<_, _> = classified.map(|(device, (inode, own))| ((device, inode), own)).collect();
+        if joint.is_empty() {
+            return marks;
+        }
+        for (device, (inode, own)) in all() {
+            if let Some(joint) = joint.get_mut(&(device, inode)) {
+                *joint = Grade { level: joint.level.max(own.level), floor: joint.floor.min(own.floor) };
             }
         }
         for (path, folder) in &self.folders {
-            let above = |inode, level| highest.get(&(folder.device, inode)).copied().filter(|high| *high > level);
-            if !files(folder, &marks).into_iter().any(|(inode, level)| above(inode, level).is_some()) {
+            let changed = |inode, own| joint.get(&(folder.device, inode)).copied().filter(|joint| *joint != own);
+            if !files(folder, &marks).into_iter().any(|(inode, own)| changed(inode, own).is_some()) {
                 continue;
             }
             for entry in fs::read_dir(workspace.path.join(path)).into_iter().flatten().flatten() {
                 let file = path.join(entry.file_name());
-                let own =
-                    if let Some(Mark::File(grade)) = marks.get(&file) { *grade } else { Grade::fixed(folder.level) };
-                marks.extend(above(entry.ino(), own.level).map(|level| (file, Mark::File(Grade { level, ..own }))));
+                marks.extend(changed(entry.ino(), grade(&marks, folder, &file)).map(|joint| (file, Mark::File(joint))));
             }
         }
         marks

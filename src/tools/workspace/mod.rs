@@ -10,14 +10,13 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
 pub use self::{
     index::{Mark, Marks, Stamp},
     resolve::{Place, open_file},
 };
-use super::{Setup, git::Repository, jobs::Stop};
+use super::{Setup, gate::Gate, git::Repository, jobs::Stop};
 use crate::classification::{Level, Naming, PathLabels, Suspicion, fold_path, holds_secret};
 
 /// Enough of a suspect file to tell whether it is a secret.
@@ -29,7 +28,9 @@ pub struct Workspace {
     pub path: PathBuf,
     pub labels: PathLabels,
     pub repository: Option<Repository>,
-    root: Dir,
+    pub gate: Gate,
+    /// Held from the check of a file's content until it is replaced.
+    pub writing: Mutex<()>,
     /// The state folder, folded, if it lies inside.
     state: Option<PathBuf>,
     /// The spec's files that lie inside, folded.
@@ -44,7 +45,7 @@ pub struct Grade {
     /// The level of what is there now.
     pub level: Level,
     /// The level that the path keeps whatever is written to it. Lower than `level` for a file that is raised only by
-    /// its content or by another name.
+    /// its content, its spelling or another name.
     pub floor: Level,
 }
 
@@ -57,8 +58,6 @@ impl Grade {
 impl Workspace {
     pub fn open(setup: &Setup) -> io::Result<Self> {
         let path = setup.spec.workspace.clone();
-        let root = Dir::open_ambient_dir(&path, cap_std::ambient_authority())
-            .map_err(|error| io::Error::other(format!("the workspace {} can't be opened: {error}", path.display())))?;
         let inside = |other: &Path| other.strip_prefix(&path).ok().map(fold_path);
         let state = fs::canonicalize(&setup.state).unwrap_or_else(|_| setup.state.clone());
         Ok(Self {
@@ -68,7 +67,8 @@ impl Workspace {
             sources: setup.spec.sources.iter().filter_map(|source| inside(source)).collect(),
             own_fixtures: setup.scratch.join("fixtures"),
             index: Mutex::default(),
-            root,
+            gate: Gate::default(),
+            writing: Mutex::default(),
             path,
         })
     }
@@ -83,9 +83,9 @@ impl Workspace {
 
     /// The grade of a path outside `.git`, leaving its other names aside.
     pub fn grade(&self, path: &Path, is_dir: bool, stop: &Stop) -> Grade {
-        let Naming { label, suspicion, may_be_fixture } = self.labels.naming(path, is_dir);
+        let Naming { label, floor, suspicion, may_be_fixture } = self.labels.naming(path, is_dir);
         let Some(suspicion) = suspicion else {
-            return Grade::fixed(draft_level(path).map_or(label, |level| level.max(label)));
+            return Grade { level: draft_level(path).map_or(label, |level| level.max(label)), floor };
         };
         if is_dir || (suspicion == Suspicion::Certain && !may_be_fixture) {
             return Grade::fixed(Level::Restricted);
@@ -95,7 +95,7 @@ impl Workspace {
             Ok(content) => may_be_fixture && self.is_fixture(path, &content, stop),
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         };
-        Grade { level: if is_harmless { label } else { Level::Restricted }, floor: label }
+        Grade { level: if is_harmless { label } else { Level::Restricted }, floor }
     }
 
     fn sniff(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -107,6 +107,15 @@ impl Workspace {
     fn is_fixture(&self, path: &Path, content: &[u8], stop: &Stop) -> bool {
         self.own_fixtures.join(version(content)).exists()
             || self.repository.as_ref().is_some_and(|repository| repository.has_fixture(path, &self.labels, stop))
+    }
+
+    /// A made-up key that a member writes for a test is no secret from the team.
+    pub fn note_own(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        if self.labels.naming(path, false).may_be_fixture {
+            fs::create_dir_all(&self.own_fixtures)?;
+            fs::write(self.own_fixtures.join(version(content)), "")?;
+        }
+        Ok(())
     }
 
     /// Every place that differs from the folder that holds it, as of now.

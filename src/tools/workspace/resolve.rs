@@ -42,9 +42,10 @@ impl Workspace {
         }
         let outside = || Problem::Refused(format!("{typed} is outside the workspace. Use a path inside it."));
         let mut path = self.inside(Path::new(typed.trim())).ok_or_else(outside)?;
+        let root = self.root()?;
         for _ in 0..MAX_LINKS {
-            let Some((link, target)) = self.first_link(&path) else {
-                let metadata = self.root.symlink_metadata(Path::new(".").join(&path)).ok();
+            let Some((link, target)) = first_link(&root, &path) else {
+                let metadata = root.symlink_metadata(Path::new(".").join(&path)).ok();
                 return Ok(Place { path, metadata });
             };
             let holder = link.parent().unwrap_or(link);
@@ -90,19 +91,38 @@ impl Workspace {
         plain.strip_prefix(&self.path).ok().filter(|path| !self.is_state(path)).map(Path::to_owned)
     }
 
-    fn first_link<'a>(&self, path: &'a Path) -> Option<(&'a Path, PathBuf)> {
-        let steps: Vec<_> = path.ancestors().collect();
-        steps.into_iter().rev().find_map(|step| Some((step, self.root.read_link_contents(step).ok()?)))
+    /// Opened for each use, so that an idle team holds no descriptor.
+    fn root(&self) -> io::Result<Dir> {
+        let failed =
+            |error| io::Error::other(format!("the workspace {} can't be opened: {error}", self.path.display()));
+        Dir::open_ambient_dir(&self.path, cap_std::ambient_authority()).map_err(failed)
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        self.root().and_then(|root| root.symlink_metadata(Path::new(".").join(path))).is_ok()
+    }
+
+    /// Opens a folder, after making whatever is missing of it.
+    pub fn make_folder(&self, path: &Path) -> io::Result<Dir> {
+        path.iter().try_fold(self.root()?, |folder, name| match folder.create_dir(name) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => folder.open_dir_nofollow(name),
+        })
     }
 
     pub fn folder(&self, path: &Path) -> io::Result<Dir> {
-        path.iter().try_fold(self.root.try_clone()?, |folder, name| folder.open_dir_nofollow(name))
+        path.iter().try_fold(self.root()?, |folder, name| folder.open_dir_nofollow(name))
     }
 
     pub fn file(&self, path: &Path) -> io::Result<File> {
         let (holder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         Ok(open_file(&self.folder(holder)?, name.as_ref())?.0)
     }
+}
+
+fn first_link<'a>(root: &Dir, path: &'a Path) -> Option<(&'a Path, PathBuf)> {
+    let steps: Vec<_> = path.ancestors().collect();
+    steps.into_iter().rev().find_map(|step| Some((step, root.read_link_contents(step).ok()?)))
 }
 
 /// Opens an ordinary file for reading, and never waits for a pipe's writer.
