@@ -16,6 +16,7 @@ pub mod protocol;
 pub mod agent;
 
 // The outside world.
+pub mod network;
 pub mod provider;
 pub mod sandbox;
 pub mod store;

@@ -8,13 +8,13 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     Call, Completion, Progress, Tokens,
-    clients::root_cause,
     endpoint::Endpoint,
     gate::Slot,
     trouble::{Class, Mistake, Trouble},
     wire::{Decoder, Request, Wire},
 };
 use crate::conversation::estimate_tokens;
+use crate::network::root_cause;
 
 /// Framing takes some hundred bytes for each token, so the longest honest reply is tens of megabytes.
 const MAX_STREAM_BYTES: usize = 64 << 20;

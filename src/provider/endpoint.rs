@@ -6,12 +6,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{
-    clients::{Client, Clients, root_cause},
-    trouble::{Class, Mistake, Trouble},
-};
+use super::trouble::{Class, Mistake, Trouble};
 use crate::{
     environment::Environment,
+    network::{Client, Clients, root_cause},
     spec::{Api, ProviderSpec},
 };
 

@@ -5,7 +5,6 @@
 
 mod attempt;
 mod catalogue;
-mod clients;
 mod endpoint;
 mod gate;
 mod model;
@@ -23,10 +22,11 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use self::model::Model;
-use self::{clients::Clients, endpoint::Endpoint, gate::Gates};
+use self::{endpoint::Endpoint, gate::Gates};
 use crate::{
     conversation::{Prompt, Reply},
     environment::Environment,
+    network::Clients,
     spec::{Api, ModelSpec, Price, ProviderSpec},
 };
 

@@ -22,7 +22,7 @@ use self::bubblewrap as system;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as system;
 pub use self::{
-    output::{End, Excerpt, Finished, run},
+    output::{End, Finished, run},
     probe::probe,
     process::ProcessTree,
 };

@@ -88,7 +88,7 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// Whether the source ended before `limit` bytes in all.
-    pub async fn fill(&mut self, source: &mut (impl AsyncRead + Unpin), limit: usize) -> bool {
+    async fn fill(&mut self, source: &mut (impl AsyncRead + Unpin), limit: usize) -> bool {
         let mut chunk = vec![0; TAIL_BYTES];
         while self.total < limit {
             let Ok(length @ 1..) = source.read(&mut chunk).await else { return true };
@@ -97,7 +97,7 @@ impl Excerpt {
         false
     }
 
-    pub fn push(&mut self, bytes: &[u8]) {
+    fn push(&mut self, bytes: &[u8]) {
         let (head, tail) = bytes.split_at(bytes.len().min(HEAD_BYTES - self.head.len()));
         self.head.extend_from_slice(head);
         self.tail.extend_from_slice(tail);

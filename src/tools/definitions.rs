@@ -53,7 +53,9 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
             );
             vec![tool("run_command", &description, &[text("command")], &optional)]
         }
-        ToolGroup::Web => vec![tool("web_fetch", "Get a web page as text.", &[text("url")], &[])],
+        ToolGroup::Web => {
+            vec![tool("web_fetch", "Get a web page as text.", &[text("url")], &[("offset", of("integer"))])]
+        }
         ToolGroup::Subagent => Vec::new(),
         ToolGroup::Mcp(server) => survey.mcp_tools.get(server).cloned().unwrap_or_default(),
     }

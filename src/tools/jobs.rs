@@ -1,6 +1,6 @@
 //! Work that goes on outside a tool's future. It is told to stop when that future is dropped, and can be waited for.
 
-use std::io;
+use std::io::{self, Read};
 
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -27,6 +27,16 @@ impl Stop {
     pub fn wait_for<T>(&self, future: impl Future<Output = T>) -> io::Result<T> {
         let waited = tokio::runtime::Handle::current().block_on(self.0.run_until_cancelled(future));
         waited.ok_or_else(|| io::Error::other("interrupted"))
+    }
+}
+
+/// A source that fails once its check does, so that a long read can be ended.
+pub struct Checked<R, F>(pub R, pub F);
+
+impl<R: Read, F: Fn() -> io::Result<()>> Read for Checked<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1()?;
+        self.0.read(buffer)
     }
 }
 

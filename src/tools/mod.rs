@@ -8,8 +8,12 @@ mod files;
 mod gate;
 mod git;
 mod jobs;
+mod mcp;
 mod problem;
 mod survey;
+#[cfg(test)]
+mod tests;
+mod web;
 mod workspace;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -18,7 +22,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use self::{
-    arguments::Arguments, command::Commands, files::FileCall, jobs::Jobs, problem::Problem, workspace::Workspace,
+    arguments::Arguments, command::Commands, files::FileCall, jobs::Jobs, mcp::Servers, problem::Problem,
+    workspace::Workspace,
 };
 pub use self::{
     definitions::{definitions, has_side_effects},
@@ -53,12 +58,15 @@ pub struct Toolbox {
     jobs: Jobs,
     workspace: OnceCell<Arc<Workspace>>,
     commands: Arc<Commands>,
+    servers: Servers,
 }
 
 /// What was found when a team was created. Stored, so that its tool lists never change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
     pub mcp_tools: BTreeMap<String, Vec<ToolDef>>,
+    /// The server and its own name for each of those tools.
+    mcp_names: BTreeMap<String, (String, String)>,
 }
 
 /// The version of each file that a conversation has seen, by its path in the workspace.
@@ -89,7 +97,13 @@ pub enum Verdict {
 impl Toolbox {
     /// Cheap, and does no I/O: whatever a tool needs is opened when it is first used.
     pub fn new(setup: Setup) -> Self {
-        Self { setup: Arc::new(setup), jobs: Jobs::default(), workspace: OnceCell::new(), commands: Arc::default() }
+        Self {
+            servers: Servers::new(&setup),
+            setup: Arc::new(setup),
+            jobs: Jobs::default(),
+            workspace: OnceCell::new(),
+            commands: Arc::default(),
+        }
     }
 
     /// Runs a call to a tool that [`definitions`] offered. Dropping the future ends whatever it started.
@@ -109,17 +123,21 @@ impl Toolbox {
         call: &ToolCall,
         caller: &mut Caller,
         saw: &mut Option<(String, String)>,
-        _survey: &Survey,
+        survey: &Survey,
     ) -> problem::Result<String> {
         let arguments = Arguments::of(call)?;
+        // Boxed, or every member's turn would be as large as the largest of these.
         let tool: FileTool = match call.name.as_str() {
             "read_file" => |call, arguments| call.read_file(arguments),
             "list_directory" => |call, arguments| call.list_directory(arguments),
             "search_files" => |call, arguments| call.search_files(arguments),
             "write_file" => |call, arguments| call.write_file(arguments),
             "edit_file" => |call, arguments| call.edit_file(arguments),
-            "run_command" => return self.run_command(&arguments, &mut caller.subject).await,
-            name => return Err(Problem::Failed(format!("There is no tool named {name}."))),
+            "run_command" => return Box::pin(self.run_command(&arguments, &mut caller.subject)).await,
+            "web_fetch" => return Box::pin(self.web_fetch(&arguments, caller.subject)).await,
+            name => {
+                return Box::pin(self.servers.call(name, arguments, &mut caller.subject, survey, &self.setup)).await;
+            }
         };
         let (spec, workspace) = (self.setup.spec.clone(), self.workspace().await?);
         let (mut subject, seen) = (caller.subject, caller.seen.clone());
@@ -165,7 +183,7 @@ impl Toolbox {
 
     /// Returns once no process that these tools started is left, and no write is under way.
     pub async fn shut_down(&self) {
-        self.jobs.shut_down().await;
+        tokio::join!(self.jobs.shut_down(), self.servers.shut_down());
     }
 }
 

@@ -22,7 +22,7 @@ impl Toolbox {
             notes.extend(self.history_note().await.map_err(|error| error.to_string())?);
             notes.extend(self.sandbox_notes());
         }
-        Ok((Survey::default(), notes))
+        Ok((self.servers.survey(&self.setup).await?, notes))
     }
 
     async fn history_note(&self) -> std::io::Result<Option<String>> {

@@ -26,7 +26,7 @@ use crate::{
     classification::{Level, Subject},
     tools::{
         arguments::Arguments,
-        jobs::Stop,
+        jobs::{Checked, Stop},
         problem::{Problem, Result},
         workspace::{Marks, Workspace, is_git, open_file},
     },
@@ -225,20 +225,7 @@ impl Search<'_> {
             found.lines.push(format!("{}:{number}: {}", shown(path, false), excerpt(regex, line)));
             Ok(found.lines.len() <= MAX_RESULTS)
         });
-        searcher.search_reader(regex, Checked { source, search: self }, sink)
-    }
-}
-
-/// Fails once its search must end, so that one huge file can't hold that up.
-struct Checked<'a, R> {
-    source: R,
-    search: &'a Search<'a>,
-}
-
-impl<R: Read> Read for Checked<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.search.check()?;
-        self.source.read(buffer)
+        searcher.search_reader(regex, Checked(source, || self.check()), sink)
     }
 }
 

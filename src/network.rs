@@ -2,16 +2,16 @@
 
 use std::{
     collections::HashMap,
+    convert::identity,
     path::Path,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use reqwest::{Certificate, NoProxy, Proxy, redirect};
+use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
-use super::lock;
 use crate::environment::Environment;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,8 +24,22 @@ impl Clients {
     pub fn get(&self, url: &Url, environment: &Environment) -> Arc<Client> {
         let route = Route::to(url, environment);
         let new = |route: &Route| Arc::new(Client { route: route.clone(), built: OnceCell::new() });
-        lock(&self.0).entry(route).or_insert_with_key(new).clone()
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(route).or_insert_with_key(new).clone()
     }
+}
+
+/// A client that is not shared, with settings of its own.
+pub async fn client(
+    url: &Url,
+    environment: &Environment,
+    adjust: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
+) -> Result<reqwest::Client, String> {
+    let route = Route::to(url, environment);
+    tokio::task::spawn_blocking(move || route.build(adjust)).await.map_err(|error| error.to_string())?
+}
+
+pub fn has_proxy(url: &Url, environment: &Environment) -> bool {
+    Route::to(url, environment).proxy.is_some()
 }
 
 /// Built at its first request.
@@ -39,10 +53,10 @@ impl Client {
         let build = || async {
             let route = self.route.clone();
             if route.roots == Roots::None {
-                return route.build();
+                return route.build(identity);
             }
             // Reading a few hundred certificates takes long enough to hold up other teams.
-            tokio::task::spawn_blocking(move || route.build()).await.map_err(|error| error.to_string())?
+            tokio::task::spawn_blocking(move || route.build(identity)).await.map_err(|error| error.to_string())?
         };
         self.built.get_or_try_init(build).await
     }
@@ -101,7 +115,7 @@ impl Route {
         Self { proxy: proxy.map(setting), roots }
     }
 
-    fn build(self) -> Result<reqwest::Client, String> {
+    fn build(self, adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<reqwest::Client, String> {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
             // A redirect would carry the key and the prompt to a place that the spec doesn't name.
@@ -119,7 +133,7 @@ impl Route {
             Roots::System => builder,
             Roots::Given { file, folder } => builder.tls_certs_only(certificates(file.as_deref(), folder.as_deref())?),
         };
-        builder.build().map_err(|error| {
+        adjust(builder).build().map_err(|error| {
             format!("TLS could not be set up: {}. Install the system's CA certificates.", root_cause(&error))
         })
     }
@@ -148,8 +162,7 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// The innermost cause: the layers above it say only that a request failed.
-pub fn root_cause(error: &reqwest::Error) -> String {
-    let mut cause: &dyn std::error::Error = error;
+pub fn root_cause(mut cause: &dyn std::error::Error) -> String {
     while let Some(deeper) = cause.source() {
         cause = deeper;
     }

@@ -1,0 +1,169 @@
+//! A session with one MCP server, over its stdio or over streamable HTTP.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    process::{Command, Stdio},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use http::{HeaderName, HeaderValue};
+use rmcp::{
+    Peer, RoleClient, ServiceExt,
+    model::{ClientCapabilities, ClientConfig, Implementation},
+    service::RunningService,
+    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+};
+use tokio::{io::AsyncReadExt, process::ChildStderr, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use crate::{
+    environment::Environment,
+    network,
+    sandbox::{self, ProcessTree},
+    spec::{McpServerSpec, McpTransport},
+    tools::Setup,
+};
+
+/// Time enough for `npx` or `uvx` to download a server.
+const MAX_START_TIME: Duration = Duration::from_secs(60);
+const CLOSING_TIME: Duration = Duration::from_millis(500);
+const KEPT_STDERR_BYTES: usize = 1000;
+
+type Session = RunningService<RoleClient, ClientConfig>;
+
+pub struct Connection {
+    session: Session,
+    program: Option<Program>,
+}
+
+struct Program {
+    tree: ProcessTree,
+    /// The end of its stderr, which must be read for as long as it runs.
+    stderr: Arc<Mutex<Vec<u8>>>,
+    reader: AbortOnDropHandle<()>,
+}
+
+impl Connection {
+    /// An error completes the sentence "The server …".
+    pub async fn open(server: &McpServerSpec, setup: &Setup) -> Result<Self, String> {
+        if let Some(name) = server.variables.iter().find(|name| setup.environment.get(name).is_none()) {
+            return Err(format!("needs {name}, which is not set. The user must set it, and resume the team"));
+        }
+        let limit = server.timeout.min(MAX_START_TIME);
+        let late = |_| Err(format!("did not answer within {} s", limit.as_secs_f64()));
+        match &server.transport {
+            McpTransport::Http { url, headers } => {
+                let session = timeout(limit, over_http(url, headers, &setup.environment)).await.unwrap_or_else(late)?;
+                Ok(Self { session, program: None })
+            }
+            McpTransport::Stdio { command, args, env } => {
+                let mut tree = spawn(command, args, env, setup)?;
+                let pipes = tree.child.stdout.take().zip(tree.child.stdin.take()).ok_or("has no stdio")?;
+                let program = Program::watch(tree);
+                let greet = async { client().serve(pipes).await.map_err(|error| format!("did not start ({error})")) };
+                match timeout(limit, greet).await.unwrap_or_else(late) {
+                    Ok(session) => Ok(Self { session, program: Some(program) }),
+                    Err(why) => Err(why + &program.end().await),
+                }
+            }
+        }
+    }
+
+    pub fn peer(&self) -> Peer<RoleClient> {
+        self.session.peer().clone()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !self.session.is_closed() && !self.session.is_transport_closed()
+    }
+
+    /// Gives the server's last words, as a sentence to append, if it had any.
+    pub async fn close(mut self) -> String {
+        self.session.close_with_timeout(CLOSING_TIME).await.ok();
+        let Some(mut program) = self.program else { return String::new() };
+        // Its input is closed now, which asks it to save its work and go.
+        timeout(CLOSING_TIME, program.tree.child.wait()).await.ok();
+        program.end().await
+    }
+}
+
+impl Program {
+    fn watch(mut tree: ProcessTree) -> Self {
+        let stderr = Arc::<Mutex<Vec<u8>>>::default();
+        let reader = tokio::spawn(keep_end(tree.child.stderr.take(), stderr.clone()));
+        Self { tree, stderr, reader: AbortOnDropHandle::new(reader) }
+    }
+
+    async fn end(self) -> String {
+        self.tree.end().await;
+        timeout(CLOSING_TIME, self.reader).await.ok();
+        match String::from_utf8_lossy(&self.stderr.lock().unwrap_or_else(PoisonError::into_inner)).trim() {
+            "" => String::new(),
+            words => format!(". It printed: {words}"),
+        }
+    }
+}
+
+async fn keep_end(pipe: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) {
+    let (Some(mut pipe), mut chunk) = (pipe, [0; 4096]) else { return };
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend_from_slice(&chunk[..length]);
+        let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
+        kept.drain(..excess);
+    }
+}
+
+fn client() -> ClientConfig {
+    ClientConfig::new(
+        ClientCapabilities::default(),
+        Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")),
+    )
+}
+
+fn spawn(name: &str, args: &[String], env: &BTreeMap<String, String>, setup: &Setup) -> Result<ProcessTree, String> {
+    let Setup { spec, environment, .. } = setup;
+    let program = match name.contains('/') {
+        true => name.into(),
+        false => sandbox::find_program(name, environment, &setup.writable_places()).ok_or_else(|| {
+            format!("can't start: {name} is not on PATH, outside the workspace. Install it, or give its full path")
+        })?,
+    };
+    let mut command = Command::new(&program);
+    command.args(args.iter().map(|arg| fill(arg, environment))).current_dir(&spec.workspace);
+    command.env_clear().envs(environment.ordinary().iter()).envs(environment.network().iter());
+    command.envs(env.iter().map(|(name, value)| (name, fill(value, environment))));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    ProcessTree::spawn(command).map_err(|error| format!("can't start: {}: {error}", program.display()))
+}
+
+async fn over_http(
+    url: &Url,
+    headers: &BTreeMap<String, String>,
+    environment: &Environment,
+) -> Result<Session, String> {
+    let header = |(name, value): (&String, &String)| {
+        let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(fill(value, environment).trim()).ok());
+        pair.ok_or_else(|| format!("can't be sent the header {name}: its value must be one line of text"))
+    };
+    let headers: HashMap<_, _> = headers.iter().map(header).collect::<Result<_, _>>()?;
+    let http = network::client(url, environment, |builder| builder).await;
+    let http = http.map_err(|error| format!("can't be reached: {error}"))?;
+    let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    let session = client().serve(StreamableHttpClientTransport::with_client(http, settings)).await;
+    session.map_err(|error| match error.is_authorization_required() {
+        true => "wants a login. Give it a token in `headers`".into(),
+        false => format!("did not answer as one at {url} ({})", network::root_cause(&error)),
+    })
+}
+
+/// Puts each variable's value in place of its `${NAME}`.
+fn fill(text: &str, environment: &Environment) -> String {
+    let mut parts = text.split("${");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts
+        .filter_map(|part| part.split_once('}'))
+        .fold(start, |filled, (name, rest)| filled + environment.get(name).unwrap_or_default() + rest)
+}
