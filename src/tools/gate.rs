@@ -1,23 +1,46 @@
 //! Keeps work at different levels apart in time. A sandbox hides what was there when it started, so nothing higher
 //! may appear while it runs; and two that ran together could talk through a socket or a lock.
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{self, Arc, MutexGuard, PoisonError, Weak},
+};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::classification::Level;
+
+/// By workspace. Teams may share one, and a resumed team has its old tools and its new ones for a while.
+static GATES: sync::Mutex<BTreeMap<PathBuf, Weak<Gate>>> = sync::Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 pub struct Gate {
     /// Held while waiting for the floor, so that everyone gets in in the order in which they came.
     latest: Mutex<(Level, Weak<OwnedMutexGuard<()>>)>,
     floor: Arc<Mutex<()>>,
+    writing: sync::Mutex<()>,
 }
 
 /// Shared by all work at one level.
 pub type Pass = Arc<OwnedMutexGuard<()>>;
 
 impl Gate {
+    pub fn of(workspace: &Path) -> Arc<Self> {
+        let mut gates = GATES.lock().unwrap_or_else(PoisonError::into_inner);
+        gates.get(workspace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let gate = Arc::default();
+            gates.retain(|_, gate| gate.strong_count() > 0);
+            gates.insert(workspace.into(), Arc::downgrade(&gate));
+            gate
+        })
+    }
+
+    /// To be held from the check of a file's content until it is replaced. Blocks.
+    pub fn write_alone(&self) -> MutexGuard<'_, ()> {
+        self.writing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub async fn enter(&self, level: Level) -> Pass {
         let mut latest = self.latest.lock().await;
         if let Some(pass) = latest.1.upgrade().filter(|_| latest.0 == level) {

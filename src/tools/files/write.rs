@@ -5,7 +5,6 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, fchown},
     path::Path,
-    sync::PoisonError,
 };
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -84,7 +83,7 @@ impl FileCall<'_> {
         // Every command runs at the default level or above, and needs nothing hidden that is no higher.
         let enter = || self.stop.wait_for(self.workspace.gate.enter(level));
         let _pass = (level > self.spec.labels.default).then(enter).transpose()?;
-        let _alone = self.workspace.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.workspace.gate.write_alone();
 
         let old = self.current(&place.path).map_err(failed)?;
         let key = place.path.to_string_lossy().into_owned();

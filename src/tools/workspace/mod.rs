@@ -28,9 +28,7 @@ pub struct Workspace {
     pub path: PathBuf,
     pub labels: PathLabels,
     pub repository: Option<Repository>,
-    pub gate: Gate,
-    /// Held from the check of a file's content until it is replaced.
-    pub writing: Mutex<()>,
+    pub gate: Arc<Gate>,
     /// The state folder, folded, if it lies inside.
     state: Option<PathBuf>,
     /// The spec's files that lie inside, folded.
@@ -67,8 +65,7 @@ impl Workspace {
             sources: setup.spec.sources.iter().filter_map(|source| inside(source)).collect(),
             own_fixtures: setup.scratch.join("fixtures"),
             index: Mutex::default(),
-            gate: Gate::default(),
-            writing: Mutex::default(),
+            gate: Gate::of(&path),
             path,
         })
     }
