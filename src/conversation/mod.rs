@@ -110,6 +110,8 @@ pub struct Outline {
     /// Some of the `PUBLIC` files, as they were when the team started. Empty for a member that can't read.
     pub files: Vec<FilePreview>,
     pub interactive: bool,
+    /// What the team's result must fit.
+    pub result_schema: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

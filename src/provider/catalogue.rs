@@ -38,7 +38,7 @@ pub fn is_anthropic(provider: &ProviderSpec) -> bool {
 }
 
 /// Whose price list applies. A model's name says nothing: anybody can serve a `gpt-5`, at any price.
-fn vendor(provider: &ProviderSpec) -> Option<&'static str> {
+pub fn vendor(provider: &ProviderSpec) -> Option<&'static str> {
     if let Some(dialect) = openai_dialect(provider) {
         Some(dialect.name)
     } else if is_anthropic(provider) {

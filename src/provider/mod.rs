@@ -1,12 +1,13 @@
 //! Models: five wire formats behind one call, and one policy for every kind of trouble.
 //!
 //! A call goes down this list: `model` retries, `gate` admits, `attempt` sends and reads, `wire` speaks the format,
-//! and `trouble` says what a failure means.
+//! and `trouble` says what a failure means. For a small model, `guided` first rewrites the call.
 
 mod attempt;
 mod catalogue;
 mod endpoint;
 mod gate;
+mod guided;
 mod model;
 mod ollama;
 mod trouble;

@@ -12,6 +12,7 @@ use super::{
     attempt::Attempt,
     endpoint::Endpoint,
     gate::{Gate, backoff},
+    guided::{self, Move},
     lock,
     trouble::{Class, Trouble},
     wire::{Encoder, Wire},
@@ -31,6 +32,7 @@ pub struct Model(Arc<Shared>);
 struct Shared {
     endpoint: Endpoint,
     gate: Arc<Gate>,
+    facts: Facts,
     wire: Wire,
     encoder: Mutex<Encoder>,
 }
@@ -38,19 +40,41 @@ struct Shared {
 impl Model {
     pub(super) fn new(spec: &ModelSpec, facts: &Facts, endpoint: Endpoint, gate: Arc<Gate>) -> Result<Self, String> {
         let wire = Wire::new(spec, facts)?;
-        Ok(Self(Arc::new(Shared { endpoint, gate, wire, encoder: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { endpoint, gate, facts: *facts, wire, encoder: Mutex::default() })))
     }
 
     /// Makes one model call, with as many attempts as the policy allows. Dropping the future ends it.
     pub async fn complete(&self, call: Call) -> Outcome {
         let mut tokens = Tokens::default();
         // Boxed, so that the task of a member that is not calling doesn't hold room for a call.
-        let result = Box::pin(self.attempts(&call, &mut tokens)).await;
+        let result = Box::pin(self.guide(call, &mut tokens)).await;
         Outcome { tokens, result }
     }
 
+    async fn guide(&self, mut call: Call, tokens: &mut Tokens) -> Result<Completion, Failure> {
+        let next = call.prompt.outline.as_ref().map(|outline| guided::next_move(&call.prompt, outline, &self.0.facts));
+        let question = match next {
+            Some(Move::Made(reply)) => return Ok(Completion { reply, prompt_tokens: None }),
+            Some(Move::Ask(question)) => {
+                call = question.put(call);
+                Some(question)
+            }
+            None => None,
+        };
+        let completion = self.attempts(&call, tokens).await?;
+        let Some(question) = question else { return Ok(completion) };
+        let reply = question.interpret(completion.reply).ok_or_else(|| {
+            Failure::Final(format!(
+                "{}: the reply does not fit the JSON schema that was sent. Guided mode needs a server that enforces one.",
+                self.0.endpoint.spec.name
+            ))
+        })?;
+        // What the provider counted was the question, which says nothing of the conversation's size.
+        Ok(Completion { reply, prompt_tokens: None })
+    }
+
     async fn attempts(&self, call: &Call, tokens: &mut Tokens) -> Result<Completion, Failure> {
-        let Shared { endpoint, gate, wire, encoder } = &*self.0;
+        let Shared { endpoint, gate, wire, encoder, .. } = &*self.0;
         let mut retries = 0;
         let mut first_start = None;
         loop {

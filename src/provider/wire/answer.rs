@@ -109,6 +109,10 @@ fn legal_name(name: &str) -> String {
     lead.into_iter().chain(rest).take(MAX_NAME_BYTES).collect()
 }
 
+pub fn mint_call_id() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(MINTED_ID_LENGTH).collect()
+}
+
 /// The call ids that a conversation has used.
 struct Ids<'a> {
     prompt: &'a Prompt,
@@ -123,10 +127,9 @@ impl<'a> Ids<'a> {
     /// The provider's id if it is usable, since some models read it, and else a new one.
     fn claim(&mut self, given: &rig::CallId) -> String {
         let usable = |id: &&str| id.len() <= MAX_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_graphic());
-        let mint = || std::iter::repeat_with(fastrand::alphanumeric).take(MINTED_ID_LENGTH).collect();
-        let mut id = given.provider().map(|id| id.as_str()).filter(usable).map_or_else(mint, str::to_owned);
+        let mut id = given.provider().map(|id| id.as_str()).filter(usable).map_or_else(mint_call_id, str::to_owned);
         while self.in_prompt(&id) || !self.claimed.insert(id.clone()) {
-            id = mint();
+            id = mint_call_id();
         }
         id
     }

@@ -61,7 +61,9 @@ pub fn messages_only(wire: &Wire, call: &Call, messages: &[Arc<Message>]) -> Res
         request.tools.push(any);
     }
     request.max_tokens = wire.output_limit(call.max_output_tokens);
-    request.additional_params = Some(Value::Object(wire.params.clone()));
+    // With some `thinking` settings rig drops each signed block that it can't tie to this very system prompt.
+    let params = wire.params.iter().filter(|(name, _)| *name != "thinking");
+    request.additional_params = Some(params.map(|(name, value)| (name.clone(), value.clone())).collect());
     Ok(request)
 }
 

@@ -72,6 +72,11 @@ fn anthropic(spec: &ModelSpec) -> anthropic::Messages {
 }
 
 pub fn params(spec: &ModelSpec, facts: &Facts) -> Map<String, Value> {
+    let mut given = spec.params.clone();
+    // Chance only harms a small model's choices. Vendors' reasoning models refuse the setting.
+    if facts.guided && catalogue::vendor(&spec.provider).is_none() {
+        given.entry("temperature").or_insert(json!(0));
+    }
     let needed = match spec.provider.api {
         Api::OpenaiChat if is_vendor(spec, &OPENROUTER) && spec.name.contains("anthropic/") => {
             vec![("cache_control", json!({ "type": "ephemeral" }))]
@@ -84,10 +89,10 @@ pub fn params(spec: &ModelSpec, facts: &Facts) -> Map<String, Value> {
             ("truncate", json!(false)),
             ("shift", json!(false)),
         ],
-        Api::Gemini => return gemini_params(spec.params.clone()),
+        Api::Gemini => return gemini_params(given),
         Api::OpenaiChat | Api::Anthropic => vec![],
     };
-    needed.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(spec.params.clone()).collect()
+    needed.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(given).collect()
 }
 
 /// Moves settings such as `temperature` to where Gemini takes them, as rig does for Ollama.

@@ -1,0 +1,163 @@
+//! Where a member stands, as its history shows it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{DISBAND, OPEN, READ, SEND, WAIT, excerpt};
+use crate::conversation::{CREATOR, MailKind, Message, Outline, Parcel, Reply, ToolCall, ToolResult};
+
+/// How a message starts whose text has to be opened first.
+const SEALED: &str = "[Sealed: ";
+/// What a refusal of `team_disband` advises when it is only early.
+const TOO_EARLY: &str = "call wait";
+const MAX_SOURCE_BYTES: usize = 200;
+
+/// What a member was asked, and all that has happened since.
+#[derive(Default)]
+pub struct Job {
+    /// Empty when nothing is asked of the member.
+    pub goal: String,
+    findings: Vec<Finding>,
+    /// Senders whose messages have not been opened.
+    pub sealed: Vec<String>,
+    pub delegation: Delegation,
+    /// A message of the creator's that came while a teammate worked, and has had no reply.
+    pub aside: Option<String>,
+    /// The work tools called in this attempt.
+    pub actions: usize,
+    pub files_read: Vec<String>,
+    /// How often the result was refused. Each refusal starts a new attempt.
+    pub refusals: usize,
+}
+
+/// How far a lead has got in handing its job out.
+#[derive(Default)]
+pub struct Delegation {
+    pub begun: bool,
+    /// The roles that were chosen and have not been asked yet.
+    pub later: Vec<String>,
+    pub waiting: bool,
+    pub answered: bool,
+}
+
+struct Finding {
+    source: String,
+    text: String,
+}
+
+impl Job {
+    pub fn read(messages: &[Arc<Message>], outline: &Outline) -> Self {
+        let mut job = Self::default();
+        let mut calls: &[ToolCall] = &[];
+        for message in messages {
+            match &**message {
+                Message::User(mail) => job.receive(mail, outline),
+                Message::Assistant(reply) => {
+                    calls = &reply.calls;
+                    job.replied(reply, outline);
+                }
+                Message::Tool(result) => {
+                    if let Some(call) = calls.iter().find(|call| call.id == result.call_id) {
+                        job.called(call, result, outline);
+                    }
+                }
+            }
+        }
+        job
+    }
+
+    /// What has been found, cut to the `room` bytes that bear most on the goal. Ends in a blank line, if it has any.
+    pub fn material(&self, room: usize) -> String {
+        let texts: Vec<_> = self.findings.iter().map(|finding| finding.text.as_str()).collect();
+        let kept = self.findings.iter().zip(excerpt::passages(&texts, &self.goal, room));
+        kept.map(|(finding, text)| format!("{}:\n{}\n\n", finding.source, text.trim())).collect()
+    }
+
+    fn receive(&mut self, mail: &str, outline: &Outline) {
+        for parcel in Parcel::unwrap_all(mail) {
+            let (from, body) = (&parcel.from, parcel.body());
+            match parcel.kind {
+                _ if body.starts_with(SEALED) => self.sealed.push(from.clone()),
+                MailKind::Request if from == CREATOR && self.delegation.waiting => {
+                    self.aside = Some(body.into());
+                    self.find("A later message", body);
+                }
+                MailKind::Task | MailKind::Request => {
+                    if self.goal.is_empty()
+                        && parcel.kind == MailKind::Task
+                        && outline.own.is_lead
+                        && body != outline.task
+                    {
+                        self.find("The team's task", &outline.task);
+                    }
+                    self.goal.extend([if self.goal.is_empty() { "" } else { "\n" }, body]);
+                }
+                MailKind::Answer => {
+                    (self.delegation.waiting, self.delegation.answered) = (false, true);
+                    self.find(&format!("From {from}"), body);
+                }
+                MailKind::Note => self.find(&format!("From {from}"), body),
+                MailKind::Recap => self.find("Your notes", body),
+                // A teammate has failed, or time is up. If an answer is still due, finishing is refused as too early.
+                MailKind::Notice => self.delegation.waiting = false,
+            }
+        }
+    }
+
+    fn replied(&mut self, reply: &Reply, outline: &Outline) {
+        if let Some(later) = reply.replay.as_ref().and_then(|later| serde_json::from_str(later.get()).ok()) {
+            self.delegation.later = later;
+        }
+        let was_aside = self.aside.take().is_some() && self.delegation.waiting;
+        if !reply.calls.is_empty() || was_aside || ends_team(outline) || self.goal.is_empty() {
+            return;
+        }
+        // The next request may well be about this answer.
+        let goal = std::mem::take(self).goal;
+        self.find("Earlier", &format!("{goal}\nYou answered: {}", reply.text));
+    }
+
+    fn called(&mut self, call: &ToolCall, result: &ToolResult, outline: &Outline) {
+        let arguments: Value = call.parse().unwrap_or_default();
+        match call.name.as_str() {
+            WAIT => {}
+            SEND => (self.delegation.begun, self.delegation.waiting) = (true, result.text.starts_with("Sent")),
+            OPEN => {
+                self.receive(&result.text, outline);
+                self.sealed.retain(|sender| arguments["from"] != *sender);
+            }
+            DISBAND if result.text.lines().next().is_some_and(|line| line.contains(TOO_EARLY)) => {
+                self.delegation.waiting = true;
+            }
+            DISBAND => {
+                (self.delegation, self.actions) = (Delegation::default(), 0);
+                self.files_read.clear();
+                self.refusals += 1;
+                self.find("The last attempt was refused", &result.text);
+            }
+            name => {
+                self.actions += 1;
+                match arguments["path"].as_str().filter(|_| name == READ) {
+                    Some(path) => {
+                        self.files_read.push(path.into());
+                        self.find(&format!("File {path}"), &result.text);
+                    }
+                    None => {
+                        let arguments = excerpt::start(&call.arguments, MAX_SOURCE_BYTES);
+                        self.find(&format!("You ran {name} {arguments}, which gave"), &result.text);
+                    }
+                }
+            }
+        }
+    }
+
+    fn find(&mut self, source: &str, text: &str) {
+        self.findings.push(Finding { source: source.into(), text: text.into() });
+    }
+}
+
+/// Whether the member's answer is the team's result.
+pub fn ends_team(outline: &Outline) -> bool {
+    outline.own.is_lead && !outline.interactive
+}
