@@ -154,3 +154,44 @@ impl Drop for Slot<'_> {
         self.gate.freed.notify_one();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn take_all(gate: &Gate) -> Vec<Slot<'_>> {
+        std::iter::from_fn(|| gate.take_slot(16)).collect()
+    }
+
+    #[test]
+    fn backoff_doubles_up_to_a_limit_and_is_jittered() {
+        for (failures, full) in [(1, 0.5), (2, 1.0), (5, 8.0), (7, 30.0), (u32::MAX, 30.0)] {
+            let waits: Vec<_> = (0..50).map(|_| backoff(failures).as_secs_f64()).collect();
+            assert!(waits.iter().all(|wait| (full / 2.0..=full).contains(wait)), "{waits:?}");
+            assert!(waits.iter().any(|wait| *wait != waits[0]));
+        }
+    }
+
+    #[test]
+    fn one_burst_of_refusals_halves_the_concurrency_once_and_replies_raise_it_slowly() {
+        let gate = Gate::default();
+        take_all(&gate).into_iter().for_each(|slot| slot.rate_limited(None));
+        let mut rounds = Vec::new();
+        for _ in 0..10 {
+            let slots = take_all(&gate);
+            rounds.push(slots.len());
+            slots.into_iter().for_each(Slot::succeeded);
+        }
+        assert_eq!(rounds, [8, 9, 10, 11, 12, 13, 14, 15, 16, 16]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_longest_stated_wait_holds_everyone() {
+        let (gate, start) = (Gate::default(), Instant::now());
+        for (slot, seconds) in take_all(&gate).into_iter().zip([90, 5]) {
+            slot.rate_limited(Some(Duration::from_secs(seconds)));
+        }
+        gate.enter(16, &|_| {}).await;
+        assert_eq!(start.elapsed().as_secs(), 90);
+    }
+}

@@ -74,10 +74,18 @@ fn tool(tool: &ToolDef) -> Result<ToolDefinition, Error> {
 
 fn assistant(wire: &Wire, reply: &Reply) -> Result<rig::Message, Error> {
     let calls = reply.calls.iter().map(tool_call).collect::<Result<Vec<_>, _>>()?;
-    Ok(rig::Message::Assistant(match replay::restore(wire, reply, &calls) {
-        Some(blocks) => AssistantMessage::new(blocks).with_origin(wire.format.origin()),
-        None => AssistantMessage::new([AssistantContent::text(&reply.text)].into_iter().chain(calls).collect()),
-    }))
+    let (mut blocks, origin) = match replay::restore(wire, reply, &calls) {
+        Some(blocks) => (blocks, wire.format.origin()),
+        None => ([AssistantContent::text(&reply.text)].into_iter().chain(calls).collect(), None),
+    };
+    blocks.retain(|block| !is_blank(block));
+    Ok(rig::Message::Assistant(AssistantMessage::new(blocks).with_origin(origin)))
+}
+
+/// Providers refuse blank text, even their own. Only Gemini may need some back, for the signature on it.
+fn is_blank(block: &AssistantContent) -> bool {
+    matches!(block, AssistantContent::Text(text) if text.text.trim().is_empty())
+        && block.native_item().is_none_or(|item| item.get("thoughtSignature").is_none())
 }
 
 fn tool_call(call: &ToolCall) -> Result<AssistantContent, Error> {

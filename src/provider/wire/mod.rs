@@ -8,6 +8,8 @@ mod frames;
 mod history;
 mod replay;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use serde_json::{Map, Value};
 

@@ -78,9 +78,9 @@ fn is_plain(block: &AssistantContent) -> bool {
     fields.into_iter().flatten().all(|(name, value)| value.is_null() || PLAIN_FIELDS.contains(&name.as_str()))
 }
 
-/// The item of a faulty call, with its signature but without the name or arguments that a provider would refuse.
+/// The item of a call, with its signature but without a name or arguments that a provider would refuse.
 fn mended(mut item: Value, call: &ToolCall) -> Value {
-    if call.fault.is_none() {
+    if call.fault.is_none() && call.arguments != "{}" {
         return item;
     }
     let fields = [

@@ -1,0 +1,13 @@
+//! One set of tests over all five wire formats, against scripted servers that are as strict as the real ones.
+
+// Clippy allows this in `#[test]` functions alone, not in their helpers.
+#![allow(clippy::unwrap_used)]
+
+mod caller;
+mod conversations;
+mod mistakes;
+mod models;
+mod network;
+mod quirks;
+mod server;
+mod trouble;
