@@ -106,6 +106,7 @@ impl Briefing {
                 teammates: teammates.map(colleague).collect(),
                 files: if groups.contains(&ToolGroup::Read) { self.files.clone() } else { Vec::new() },
                 interactive: self.spec.interactive,
+                result_schema: self.spec.result_schema.clone(),
             })
         })
     }

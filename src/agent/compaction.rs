@@ -47,7 +47,9 @@ impl Agent {
             Pressure::Full { room } => return Some(room),
             Pressure::Relieved { .. } => return None,
         }
-        let limit = step.briefing.facts(self.id).context_window? as f64 * HIGH_WATER;
+        // Guided mode sends excerpts, however long the conversation is.
+        let facts = Some(step.briefing.facts(self.id)).filter(|facts| !facts.guided)?;
+        let limit = facts.context_window? as f64 * HIGH_WATER;
         let (unread, conversation) = (self.unread_bytes(step.team), self.conversation(step));
         let tokens = conversation.tokens().saturating_add(estimate_tokens(unread)) as f64;
         if tokens <= limit {

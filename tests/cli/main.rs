@@ -3,4 +3,5 @@
 // Clippy allows this in `#[test]` functions alone, not in their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod guided;
 mod harness;

@@ -10,4 +10,5 @@ mod models;
 mod network;
 mod quirks;
 mod server;
+mod team;
 mod trouble;
