@@ -51,17 +51,18 @@ fn unusable_tools(team: &TeamSpec, member: &MemberSpec, place: Place, problems: 
 
 /// The levels at which a new file can be made: in a labelled folder, or at a path that the spec names in full.
 fn places_to_write(team: &TeamSpec) -> Vec<Level> {
-    let takes_new_file = |pattern: &String| match literal_path(pattern) {
+    let takes_new_file = |pattern: &str| match literal_path(pattern) {
         Some(path) => !team.workspace.join(path).is_file(),
-        None => pattern.ends_with('/'),
+        None => pattern.trim_end_matches('*').ends_with('/'),
     };
-    let labelled = team.labels.patterns.iter().filter(|(_, patterns)| patterns.iter().any(takes_new_file));
-    labelled.map(|(level, _)| *level).chain([team.labels.default]).collect()
+    let labelled = Level::ALL.into_iter().filter(|level| team.labels.patterns_at(*level).any(takes_new_file));
+    labelled.chain([team.labels.default]).collect()
 }
 
 /// A writer needs a place at or above whatever it may come to read, by itself or in a teammate's message.
 fn stranded_writer(team: &TeamSpec, member: &MemberSpec, places: &[Level], place: Place, problems: &mut Problems) {
-    let sources = team.labels.patterns.keys().copied().chain(team.mcp_servers.values().map(|server| server.level));
+    let labelled = Level::ALL.into_iter().filter(|level| team.labels.patterns_at(*level).next().is_some());
+    let sources = labelled.chain(team.mcp_servers.values().map(|server| server.level));
     let Some(taint) = sources.filter(|level| *level <= member.ceiling).max() else { return };
     let has_place = places.iter().any(|level| (taint..=member.ceiling).contains(level));
     if member.tools.contains(&ToolGroup::Write) && !has_place {

@@ -10,7 +10,7 @@ use super::{
     problems::{Place, Problems, quoted},
     tree::Node,
 };
-use crate::classification::{LabelRules, Level, PathLabels};
+use crate::classification::{LabelRules, Level, PathLabels, fold_path};
 
 /// How many names in a folder are compared with a pattern that names none of them.
 const MAX_NEIGHBOURS: usize = 200;
@@ -78,13 +78,13 @@ fn warn_of_near_miss(pattern: &str, place: Place, workspace: &Path, problems: &m
     } else if path.is_file() && pattern.ends_with('/') {
         problems.warn(place, format!("{} matches only a folder, and that is a file", quoted(pattern)), "drop the `/`");
     } else if !path.exists() {
-        let wanted = path.file_name()?.to_string_lossy().to_lowercase();
+        let wanted = fold_path(path.file_name()?.as_ref());
         let neighbours = fs::read_dir(path.parent()?).ok()?.take(MAX_NEIGHBOURS).flatten();
-        let mut names = neighbours.map(|entry| entry.file_name().to_string_lossy().into_owned());
-        let is_near = |name: &String| {
-            name.len().abs_diff(wanted.len()) <= 2 && strsim::osa_distance(&name.to_lowercase(), &wanted) <= 1
-        };
-        let near = names.find(is_near)?;
+        let distance = |name: &String| strsim::osa_distance(&fold_path(name.as_ref()), &wanted);
+        let names = neighbours.map(|entry| entry.file_name().to_string_lossy().into_owned());
+        // At no distance it differs only in letter case, and is labelled.
+        let near = names.filter(|name| name.len().abs_diff(wanted.len()) <= 2).min_by_key(distance);
+        let near = near.filter(|name| distance(name) == 1)?;
         let message = format!("the workspace has no {}, but it has {}", quoted(pattern), quoted(&near));
         problems.warn(place, message, "mend the pattern if you meant that one, which it doesn't label");
     }

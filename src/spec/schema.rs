@@ -27,9 +27,11 @@ fn joined(mut first: Value, second: Value) -> Value {
 
 fn table(keys: &[Key]) -> Value {
     let property = |key: &Key| (key.name.to_owned(), joined(json!({ "description": key.about }), of(&key.shape)));
+    let levels = keys.iter().filter(|key| key.name.parse::<Level>().is_ok());
     json!({
         "type": "object",
         "properties": keys.iter().map(property).collect::<Map<_, _>>(),
+        "patternProperties": levels.map(|key| (any_case(&[key.name]), of(&key.shape))).collect::<Map<_, _>>(),
         "required": keys.iter().filter(|key| key.required).map(|key| key.name).collect::<Vec<_>>(),
         "additionalProperties": false,
     })
@@ -60,10 +62,12 @@ fn of(shape: &Shape) -> Value {
 
 /// The list is for completion; the pattern lets any letter case pass, as the parser does.
 fn one_of(words: &[&str]) -> Value {
-    let any_case = |word: &&str| -> String {
-        let either = |c: char| format!("[{}{}]", c.to_ascii_uppercase(), c.to_ascii_lowercase());
-        word.chars().map(|c| if c.is_ascii_alphabetic() { either(c) } else { c.into() }).collect()
-    };
-    let pattern = format!("^({})$", words.iter().map(any_case).collect::<Vec<_>>().join("|"));
-    json!({ "type": "string", "anyOf": [{ "enum": words }, { "pattern": pattern }] })
+    json!({ "type": "string", "anyOf": [{ "enum": words }, { "pattern": any_case(words) }] })
+}
+
+fn any_case(words: &[&str]) -> String {
+    let either = |c: char| format!("[{}{}]", c.to_ascii_uppercase(), c.to_ascii_lowercase());
+    let spell =
+        |word: &&str| word.chars().map(|c| if c.is_ascii_alphabetic() { either(c) } else { c.into() }).collect();
+    format!("^({})$", words.iter().map(spell).collect::<Vec<String>>().join("|"))
 }
