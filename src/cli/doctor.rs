@@ -1,17 +1,264 @@
-//! `doctor`: checks models, keys and the sandbox.
+//! `doctor`: tries what a team needs, by the code that a team would use, and says how to mend what fails.
+
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use serde::Serialize;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     context::Context,
     error::{Error, Exit, Result},
+    launch::{read_spec, surroundings},
+    render::{Tone, figures},
+    text,
+};
+use crate::{
+    classification::Clearance,
+    conversation::{Message, Prompt},
+    environment::Environment,
+    launch::{self, Launch, Obstacle},
+    provider::{Call, Facts, Failure, Model, Progress, Providers},
+    spec::{self, ModelSpec, Overrides, SandboxMode, Source, Surroundings, TeamSpec, ToolGroup},
+    tools::{Setup, Toolbox},
 };
 
+/// Stands in for a spec, so that the default model is found as any team's would be.
+const PLAIN_TEAM: &str = r#"
+name = "doctor"
+task = "None."
+instructions = []
+verify = "true"
+members = [{ role = "lead", description = "Leads.", is_lead = true }]
+"#;
+/// Long enough for Ollama to load a model.
+const MODEL_PATIENCE: Duration = Duration::from_secs(90);
+
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  triggerfish-team doctor")]
+#[command(after_help = "Examples:
+  triggerfish-team doctor
+  triggerfish-team doctor team.toml --no-call")]
 pub struct Args {
+    /// Check this spec's models, MCP servers and sandbox, not the defaults
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    spec: Option<PathBuf>,
+    /// Use this model for members that name none
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+    /// Don't call each model, which costs a few tokens and is the only test of its key
+    #[arg(long)]
+    no_call: bool,
     #[command(flatten)]
     format: super::arguments::Json,
 }
 
-pub async fn run(_args: Args, _context: &Context) -> Result<Exit> {
-    Err(Error::failed("doctor is not built yet"))
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// It matters only to some teams.
+    Warning,
+    Failed,
+}
+
+impl Finding {
+    fn new(check: &'static str, outcome: std::result::Result<String, String>) -> Self {
+        match outcome {
+            Ok(detail) => Self { check, status: Status::Ok, detail },
+            Err(detail) => Self { check, status: Status::Failed, detail },
+        }
+    }
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let around = surroundings(context)?;
+    let source = args.spec.as_deref().map_or_else(plain_team, read_spec)?;
+    let mut report = Report { context, json: args.format.json, findings: Vec::new() };
+    report.add(state(context).await)?;
+    report.add(keys(&context.environment))?;
+    match launch::prepare(&source, &around, Overrides { model: args.model, ..Overrides::default() }).await {
+        Ok(Launch { spec, model_note, .. }) => {
+            context.output.note(&model_note);
+            let providers = Providers::default();
+            let check = |(name, spec)| model(name, spec, &providers, &context.environment, args.no_call);
+            for finding in join_all(spec.models.iter().map(|(name, spec)| (name.as_str(), spec)).map(check)).await {
+                report.add(finding)?;
+            }
+            if args.spec.is_some() {
+                report.add(tools(spec, context).await?)?;
+            }
+        }
+        Err(obstacle @ Obstacle::Spec(_)) => return Err(obstacle.into()),
+        Err(obstacle) => report.add(Finding::new("model", Err(obstacle.to_string())))?,
+    }
+    if args.spec.is_none() {
+        report.add(sandbox(around, context).await?)?;
+    }
+    report.finish()
+}
+
+/// Prints each finding as it comes, since a model can take a while.
+struct Report<'a> {
+    context: &'a Context,
+    json: bool,
+    findings: Vec<Finding>,
+}
+
+impl Report<'_> {
+    fn add(&mut self, finding: Finding) -> Result<()> {
+        let output = &self.context.output;
+        let (word, tone) = match finding.status {
+            Status::Ok => ("ok     ", Tone::Good),
+            Status::Warning => ("warning", Tone::Warning),
+            Status::Failed => ("failed ", Tone::Bad),
+        };
+        if !self.json {
+            let word = output.stdout.paint(tone.style(), word);
+            output.data(&format!("{word} {:8} {}", finding.check, text::continued(&finding.detail)))?;
+        }
+        self.findings.push(finding);
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Exit> {
+        let ok = self.findings.iter().all(|finding| finding.status != Status::Failed);
+        if self.json {
+            self.context.output.json(&json!({ "ok": ok, "checks": self.findings }))?;
+        }
+        Ok(if ok { Exit::Done } else { Exit::Failed })
+    }
+}
+
+fn plain_team() -> Result<Source> {
+    Ok(Source::from_stream("doctor", PLAIN_TEAM.as_bytes())?)
+}
+
+async fn state(context: &Context) -> Finding {
+    let (home, config) = (&context.home, context.home.config_file());
+    let outcome = async {
+        let unusable = |error: io::Error| format!("{} can't be used: {error}", home.state().display());
+        home.make_private().and_then(|()| tempfile::tempfile_in(home.state())).map_err(unusable)?;
+        let daemon = match context.client().daemon_status().await.map_err(|error| error.message)? {
+            Some(daemon) => {
+                format!("the daemon runs, with {}", figures::counted(daemon.live_teams as u64, "live team"))
+            }
+            None => "the daemon starts when it is needed".into(),
+        };
+        let verb = if config.exists() { "are" } else { "may go" };
+        Ok(format!("{}; {daemon}\nyour settings {verb} in {}", home.state().display(), config.display()))
+    };
+    Finding::new("state", outcome.await)
+}
+
+fn keys(environment: &Environment) -> Finding {
+    let set: Vec<_> = spec::key_variables().filter(|name| environment.get(name).is_some()).collect();
+    let names = if set.is_empty() { "none".into() } else { set.join(", ") };
+    Finding::new("keys", Ok(format!("set for built-in providers: {names}")))
+}
+
+async fn model(name: &str, spec: &ModelSpec, all: &Providers, environment: &Environment, no_call: bool) -> Finding {
+    let outcome = async {
+        let facts = all.inspect(spec, environment).await?;
+        if !no_call {
+            greet(all.model(spec, &facts, environment)?).await?;
+        }
+        Ok(format!("{name} {}; {}", if no_call { "was not called" } else { "answers" }, described(&facts)))
+    };
+    Finding::new("model", outcome.await.map_err(|cause: String| format!("{name}: {cause}")))
+}
+
+/// Hangs up at the first word, so that no model can make it cost more.
+async fn greet(model: Model) -> std::result::Result<(), String> {
+    let spoke = CancellationToken::new();
+    let listener = spoke.clone();
+    let messages = vec![Arc::new(Message::User("Say OK.".into()))];
+    let call = Call {
+        prompt: Prompt { system: "Answer in one word.".into(), tools: Arc::new([]), messages, outline: None },
+        format: None,
+        max_output_tokens: None,
+        withdraw: CancellationToken::new(),
+        observe: Box::new(move |progress| {
+            if matches!(progress, Progress::Text(text) if !text.is_empty()) {
+                listener.cancel();
+            }
+        }),
+    };
+    let late = |_| format!("no answer in {} s; it may be slow, or rate-limited", MODEL_PATIENCE.as_secs());
+    let outcome = tokio::time::timeout(MODEL_PATIENCE, spoke.run_until_cancelled(model.complete(call))).await;
+    match outcome.map_err(late)?.and_then(|outcome| outcome.result.err()) {
+        Some(Failure::Final(cause) | Failure::ContextFull(cause)) => Err(cause),
+        Some(Failure::Withdrawn) | None => Ok(()),
+    }
+}
+
+fn described(facts: &Facts) -> String {
+    let context = facts.context_window.map_or("unknown".into(), figures::compact);
+    let price = facts.price.map_or("price unknown".into(), |price| {
+        format!("${} in and ${} out for a million tokens", price.input, price.output)
+    });
+    format!("context {context}, {price}{}", if facts.guided { ", guided mode" } else { "" })
+}
+
+/// What `create` tries before it starts this team. Its `verify` is not run.
+async fn tools(spec: TeamSpec, context: &Context) -> Result<Finding> {
+    let runs_commands = spec.verify.is_some() || spec.members.iter().any(|it| it.tools.contains(&ToolGroup::Shell));
+    let sandbox = match spec.sandbox.mode {
+        _ if !runs_commands => "no sandbox is needed",
+        SandboxMode::Os => "the sandbox holds",
+        SandboxMode::None => "commands run without a sandbox",
+    };
+    let surveyed = with_toolbox(spec, context, async |toolbox| toolbox.survey().await).await?;
+    let outcome = surveyed.map(|(survey, notes)| {
+        let offered =
+            |(name, tools): (_, Vec<_>)| format!("{name} has {}", figures::counted(tools.len() as u64, "tool"));
+        let servers = survey.mcp_tools.into_iter().map(offered);
+        [sandbox.into()].into_iter().chain(servers).chain(notes).collect::<Vec<_>>().join("\n")
+    });
+    Ok(Finding::new("tools", outcome))
+}
+
+/// Runs a command in an empty workspace.
+async fn sandbox(around: Surroundings, context: &Context) -> Result<Finding> {
+    let workspace = temporary_folder()?;
+    let around =
+        Surroundings { folder: workspace.path().into(), config: None, environment: around.environment.ordinary() };
+    // No model is asked anything here, so any name will do.
+    let overrides = Overrides { model: Some("ollama/none".into()), ..Overrides::default() };
+    let spec = launch::prepare(&plain_team()?, &around, overrides).await?.spec;
+    let tried = with_toolbox(spec, context, async |toolbox| {
+        toolbox.survey().await?;
+        toolbox.verify().await.map_err(|output| output.shown_to(Clearance::FULL).cloned().unwrap_or_default())
+    });
+    Ok(match tried.await? {
+        Ok(()) => Finding::new("sandbox", Ok("commands run in it".into())),
+        Err(cause) => {
+            let detail = format!("teams with `shell` or `verify` can't start:\n{cause}");
+            Finding { check: "sandbox", status: Status::Warning, detail }
+        }
+    })
+}
+
+async fn with_toolbox<T>(spec: TeamSpec, context: &Context, work: impl AsyncFnOnce(&Toolbox) -> T) -> Result<T> {
+    let scratch = temporary_folder()?;
+    let toolbox = Toolbox::new(Setup {
+        spec: Arc::new(spec),
+        environment: context.environment.clone(),
+        state: context.home.state().into(),
+        scratch: scratch.path().into(),
+    });
+    let outcome = work(&toolbox).await;
+    toolbox.shut_down().await;
+    Ok(outcome)
+}
+
+fn temporary_folder() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|error| Error::io("make a temporary folder", &error))
 }

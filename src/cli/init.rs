@@ -9,7 +9,6 @@ use std::{
 use super::{
     context::Context,
     error::{Error, Exit, Result},
-    text,
 };
 
 /// The file that marks a kind of project, and the command that tests one. The first is the template's own.
@@ -79,7 +78,7 @@ pub fn run(args: Args, context: &Context) -> Result<Exit> {
         spec = with_task(&spec, task.trim())?;
     }
     if args.output == Path::new("-") {
-        context.output.data(&text::block(&spec))?;
+        context.output.result(&spec)?;
         return Ok(Exit::Done);
     }
     let file = args.output.display().to_string();
