@@ -3,5 +3,8 @@
 // Clippy allows this in `#[test]` functions alone, not in their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod examples;
 mod guided;
 mod harness;
+mod mcp_server;
+mod specs;

@@ -59,6 +59,11 @@ impl Invocation {
         self
     }
 
+    /// For a test that talks with the program through its pipes.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
     #[track_caller]
     pub fn run(self) -> Outcome {
         self.spawn().finish()
