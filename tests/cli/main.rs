@@ -3,8 +3,19 @@
 // Clippy allows this in `#[test]` functions alone, not in their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod budgets;
+mod commands;
+mod conversations;
 mod examples;
 mod guided;
 mod harness;
+mod logs;
+mod machine;
 mod mcp_server;
+mod output;
+mod recovery;
+mod runs;
 mod specs;
+mod teams;
+mod terminal;
+mod worktrees;

@@ -1,0 +1,63 @@
+//! `--worktree`: however a team ends, its changes are on a branch and the checkout is as it was.
+
+use crate::harness::*;
+
+#[track_caller]
+fn git(world: &World, args: &[&str]) -> String {
+    world.program("git", args).run().exits(0).stdout
+}
+
+/// A repository, and a lead that writes a file and then gives this reply.
+fn writing(then: Reply) -> World {
+    let world = World::new();
+    let write = call("write_file", json!({ "path": "count.txt", "content": "11\n" }));
+    world.member_with("lead", "tools = ['read', 'write']", steps([write, then]));
+    world.spec("");
+    let commit = "git init -q && git add . && git -c user.name=u -c user.email=u@localhost commit -qm Start";
+    world.shell(commit).run().exits(0);
+    world
+}
+
+#[track_caller]
+fn assert_on_branch(world: &World) {
+    let team = world.status("crew");
+    assert_eq!(git(world, &["show", &format!("{}:count.txt", team["branch"].as_str().unwrap())]), "11\n");
+    assert_eq!(git(world, &["status", "--porcelain"]), "");
+    assert_eq!(git(world, &["worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
+fn changes_end_as_a_branch_with_a_diffstat() {
+    let world = writing(disband("Written."));
+    world.run(&["run", "team.toml", "--worktree"]).snapshot("run_worktree");
+    assert_on_branch(&world);
+    world.run(&["prune"]).exits(0);
+    assert_eq!(git(&world, &["branch"]).lines().count(), 2);
+}
+
+#[test]
+fn nothing_is_lost_to_a_crash_and_a_disband() {
+    let gate = Gate::default();
+    let world = writing(disband("Written.").held_by(&gate));
+    world.run(&["create", "team.toml", "--worktree"]).exits(0);
+    gate.until_reached(1);
+    world.kill_daemon();
+    world.run(&["disband", "crew"]).exits(0).says("count.txt | 1 +");
+    assert_on_branch(&world);
+}
+
+#[test]
+fn a_paused_team_says_where_its_changes_are() {
+    let world = writing(fail(401, "Incorrect API key provided"));
+    let team =
+        world.run(&["run", "team.toml", "--worktree", "--json"]).exits(5).says("The changes so far are in").json();
+    assert_eq!(world.read(&format!("{}/count.txt", team["workspace"].as_str().unwrap())), "11\n");
+}
+
+#[test]
+fn without_a_commit_no_team_starts() {
+    let world = writing(disband("Written."));
+    std::fs::write(world.work.join(".git/HEAD"), "ref: refs/heads/unborn\n").unwrap();
+    world.run(&["run", "team.toml", "--worktree"]).exits(2).says("--worktree needs");
+    assert_eq!(world.run(&["list", "--json"]).json(), json!([]));
+}
