@@ -18,27 +18,34 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     if team.reason_code != Some(ReasonCode::Success) {
         team.reason.iter().for_each(|reason| output.note(&format!("Reason: {reason}")));
     }
-    tell_branch(team, output);
+    let delivery = tell_branch(team, output);
     if team.status == Status::Paused {
         output.note(&format!("To go on: {} && {PROGRAM} wait {}", resume_command(team), short_id(team)));
     }
     output.tell(&last_line(team, output));
     Ok(match team.status {
         Status::Completed if team.reason_code == Some(ReasonCode::Partial) && !args.allow_partial => Exit::Partial,
-        Status::Completed | Status::Running => Exit::Done,
+        Status::Completed | Status::Running => delivery,
         Status::Disbanded => Exit::Disbanded,
         Status::TimedOut => Exit::TimedOut,
         Status::Paused => Exit::Paused,
     })
 }
 
-/// Where the changes of a team with a worktree are.
-pub fn tell_branch(team: &TeamView, output: &Output) {
+/// Says where the changes of a team with a worktree are. It is a failure if they should be on the branch and are not.
+pub fn tell_branch(team: &TeamView, output: &Output) -> Exit {
+    let folder = team.workspace.display();
     match (&team.branch, &team.diffstat) {
         (Some(branch), Some(diffstat)) => output.note(&format!("The changes are on the branch {branch}:\n{diffstat}")),
-        (Some(_), None) => output.note(&format!("The changes so far are in {}", team.workspace.display())),
+        (Some(_), None) if team.status.has_ended() => {
+            let status = format!("{PROGRAM} status {}", short_id(team));
+            output.error(&format!("the changes are not on the branch, but still in {folder}; `{status}` says why"));
+            return Exit::Failed;
+        }
+        (Some(_), None) => output.note(&format!("The changes so far are in {folder}")),
         (None, _) => {}
     }
+    Exit::Done
 }
 
 fn last_line(team: &TeamView, output: &Output) -> String {

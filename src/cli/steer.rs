@@ -12,7 +12,7 @@ use super::{
     render::short_id,
 };
 use crate::{
-    protocol::{BudgetChange, Command, TeamView},
+    protocol::{BudgetChange, Command, ReasonCode, TeamView},
     spec::MAX_TEXT_BYTES,
 };
 
@@ -51,14 +51,15 @@ pub async fn resume(args: ResumeArgs, context: &Context) -> Result<Exit> {
 
 pub async fn disband(args: DisbandArgs, context: &Context) -> Result<Exit> {
     let team = carry_out(&args.team.name, Command::Disband { reason: args.reason }, context).await?;
-    outcome::tell_branch(&team, &context.output);
-    print_team(&team, args.format, context)
+    let delivery = outcome::tell_branch(&team, &context.output);
+    print_team(&team, args.format, context).map(|_| delivery)
 }
 
 /// Says how the team stands afterwards, which need not be what was asked for: it may pause again at once.
 async fn carry_out(team: &str, command: Command, context: &Context) -> Result<TeamView> {
     let team = context.client().command(team, command).await?.team;
-    let reason = team.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let unasked = team.reason.as_ref().filter(|_| team.reason_code != Some(ReasonCode::ByCreator));
+    let reason = unasked.map(|reason| format!(": {reason}")).unwrap_or_default();
     context.output.note(&format!("Team {} ({}) is {}{reason}", team.name, short_id(&team), team.status));
     Ok(team)
 }

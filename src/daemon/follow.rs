@@ -9,7 +9,7 @@ use super::{
     pulse::{Pulse, Pulses},
     registry::{self, Found, Registry},
     runner::{Handle, Order, Snapshot},
-    services::Services,
+    services::{Departure, Services},
     socket::{Socket, Unserved},
     views,
 };
@@ -90,6 +90,10 @@ impl Follower<'_> {
         let until = self.follow.until;
         let shows_pulses = self.follow.views || self.streamed.is_some();
         loop {
+            // The team would look paused, but there is nothing left to resume.
+            if self.services.departure() == Some(Departure::StateLost) {
+                return Err(Unserved::Leaving);
+            }
             let has_task = snapshots.has_changed().is_ok();
             let snapshot = snapshots.borrow_and_update().clone();
             self.send_events(&snapshot.team, socket).await?;
@@ -163,6 +167,7 @@ fn has_reached(snapshot: &Snapshot, until: Until) -> bool {
     let is_settled = team.status() != Status::Running || snapshot.trouble.is_some();
     match until {
         Until::Now => true,
+        _ if snapshot.is_closing => false,
         Until::Idle => is_settled || !team.anyone_in_turn(),
         Until::Settled => is_settled,
         Until::Ended => team.status().has_ended(),

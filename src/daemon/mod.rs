@@ -34,9 +34,9 @@ use tokio_util::task::TaskTracker;
 
 use self::{
     registry::Registry,
-    services::{Departure, Services},
+    services::{Departure, Services, explain},
 };
-use crate::{home::Home, protocol::Error};
+use crate::{home::Home, protocol::Error, store};
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(30);
 /// A daemon that a command started exits after this long with nothing to do.
@@ -65,12 +65,13 @@ pub fn run(home: Home, detached: bool) -> Result<(), Error> {
     drop(tasks);
     runtime.shutdown_background();
     let departure = services.departure();
+    let lost = (departure == Some(Departure::StateLost)).then(|| explain(&services.home, &store::Error::Vanished));
     if let Some(services) = Rc::into_inner(services) {
         services.close();
     }
     drop(lock);
     tracing::info!(?departure, "exiting");
-    served
+    lost.map_or(served, Err)
 }
 
 async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {

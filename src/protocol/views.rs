@@ -33,7 +33,7 @@ pub struct TeamView {
     pub workspace: PathBuf,
     /// With `--worktree`: the branch that gets the team's changes. None if the team ended without any.
     pub branch: Option<String>,
-    /// With `--worktree`, once the team has ended.
+    /// With `--worktree`, once the team has ended and its changes are on the branch.
     pub diffstat: Option<String>,
     /// The latest of what the creator has been told; `logs` has all of it.
     pub notices: Vec<String>,

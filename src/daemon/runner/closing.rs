@@ -17,10 +17,7 @@ impl Runner {
         let message = format!("Changes by the team {}\n\nTeam {}, {}.", charter.name, charter.id, self.team.status());
         match worktree.finish(&message, self.variables.environment()).await {
             Ok(diffstat) => self.team.record_changes(diffstat),
-            Err(cause) => {
-                self.team.notify(Text::new(self.team.aggregate_taint(), cause.as_str().into()));
-                self.team.record_changes(Some(cause));
-            }
+            Err(cause) => self.team.notify(Text::new(self.team.aggregate_taint(), cause.into())),
         }
         self.pending.closed_at = Some(Timestamp::now().as_second());
         self.commit().await.ok();

@@ -27,11 +27,13 @@ pub struct Snapshot {
     pub trouble: Option<Error>,
     /// It needs the daemon to stay.
     pub has_work: bool,
+    /// It has ended, but a crash came before its changes were put on their branch.
+    pub is_closing: bool,
 }
 
 impl Snapshot {
     pub fn of(team: Team) -> Self {
-        Self { team: Rc::new(team), missing: Vec::new(), trouble: None, has_work: false }
+        Self { team: Rc::new(team), missing: Vec::new(), trouble: None, has_work: false, is_closing: false }
     }
 
     pub fn view(&self, pulses: &[Pulse], clearance: Clearance) -> TeamView {

@@ -97,7 +97,8 @@ impl Runner {
 
     fn new(services: &Rc<Services>, row: Row, team: Team, plan: Rc<Plan>, variables: Variables) -> (Self, Handle) {
         let (orders, errands) = mpsc::unbounded_channel();
-        let first = Snapshot { missing: variables.missing().into(), ..Snapshot::of(team.clone()) };
+        let is_closing = team.status().has_ended();
+        let first = Snapshot { missing: variables.missing().into(), is_closing, ..Snapshot::of(team.clone()) };
         let snapshot = watch::Sender::new(first);
         let pulses = Pulses::new(team.members().count());
         let handle = Handle { row, snapshot: snapshot.subscribe(), pulses, errands: orders };
@@ -296,7 +297,7 @@ impl Runner {
         let has_work =
             self.team.status() == Status::Running || self.next_deadline().is_some() || !self.workshop.is_idle();
         let (missing, trouble) = (self.variables.missing().into(), self.trouble.clone());
-        self.snapshot.send_replace(Snapshot { team, missing, trouble, has_work });
+        self.snapshot.send_replace(Snapshot { team, missing, trouble, has_work, is_closing: false });
     }
 }
 
