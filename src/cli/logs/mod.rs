@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    protocol::{EventView, Follow, Until, Update},
+    protocol::{EventView, Follow, TeamView, Until, Update},
 };
 
 pub async fn run(args: LogsArgs, context: &Context) -> Result<Exit> {
@@ -24,10 +24,16 @@ pub async fn run(args: LogsArgs, context: &Context) -> Result<Exit> {
     let follow = Follow { until, events_after: Some(0), role: args.role, ..Follow::default() };
     let team = &args.team.name;
     match if args.json { LogFormat::Json } else { args.format } {
-        LogFormat::Json => print(&client, team, follow, context, |event| Ok(output::json_line(event)? + "\n")).await?,
+        LogFormat::Json => {
+            print(&client, team, follow, context, |event| Ok(output::json_line(event)? + "\n")).await?;
+        }
         LogFormat::Text => {
             let mut conversation = Conversation { stream: output.stdout, zone: TimeZone::system(), day: None };
-            print(&client, team, follow, context, |event| Ok(conversation.entry(event))).await?;
+            let whole = follow.role.is_none();
+            let team = print(&client, team, follow, context, |event| Ok(conversation.entry(event))).await?;
+            if let Some(result) = team.and_then(|team| team.result).filter(|result| whole && !result.is_empty()) {
+                output.data(&text::continued(&format!("Result:\n{result}")))?;
+            }
         }
         LogFormat::Markdown => {
             // The report opens with the result.
@@ -41,25 +47,26 @@ pub async fn run(args: LogsArgs, context: &Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// Gives the team as it stood at the last event, unless the reader left before that.
 async fn print(
     client: &Client,
     team: &str,
     follow: Follow,
     context: &Context,
     mut render: impl FnMut(&EventView) -> Result<String>,
-) -> Result<()> {
+) -> Result<Option<TeamView>> {
     let mut following = client.follow(team, follow);
     loop {
         let update = tokio::select! {
             biased;
-            () = context.output.until_reader_leaves() => return Ok(()),
+            () = context.output.until_reader_leaves() => return Ok(None),
             update = following.next() => update?,
         };
         match update {
             Update::Events(events) => {
                 context.output.data(&events.iter().map(&mut render).collect::<Result<String>>()?)?
             }
-            Update::Reached(_) => return Ok(()),
+            Update::Reached(team) => return Ok(Some(*team)),
             Update::Team(_) | Update::Stream(_) => {}
         }
     }

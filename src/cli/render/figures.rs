@@ -22,7 +22,11 @@ pub fn total_tokens(usage: &UsageView) -> u64 {
 
 /// Nothing that was spent is rounded to zero.
 pub fn dollars(usd: f64) -> String {
-    if usd == 0.0 || usd >= 0.01 { format!("${usd:.2}") } else { format!("${:.4}", usd.max(0.0001)) }
+    if usd == 0.0 || usd >= 0.1 {
+        return format!("${usd:.2}");
+    }
+    let exact = format!("${:.4}", usd.max(0.0001));
+    exact.strip_suffix("00").unwrap_or(&exact).into()
 }
 
 /// For a column headed "cost".
@@ -107,7 +111,7 @@ mod tests {
 
     #[test]
     fn small_sums_never_look_free() {
-        assert_eq!([0.0, 1e-9, 0.0042, 0.126, 12.0].map(dollars), ["$0.00", "$0.0001", "$0.0042", "$0.13", "$12.00"]);
+        assert_eq!([0.0, 1e-9, 0.0135, 0.02, 0.126].map(dollars), ["$0.00", "$0.0001", "$0.0135", "$0.02", "$0.13"]);
     }
 
     #[test]
