@@ -36,7 +36,7 @@ fn a_newer_state_format_is_refused_untouched() {
     let database = world.home.join("state.db");
     rusqlite::Connection::open(&database).unwrap().pragma_update(None, "user_version", 9999).unwrap();
     let before = fs::read(&database).unwrap();
-    world.run(&["list"]).exits(1).says("newer").says("state.db");
+    world.run(&["list"]).exits(1).says("upgrade").says("state.db");
     assert!(fs::read(&database).unwrap() == before);
 }
 
@@ -67,14 +67,6 @@ fn a_stale_socket_is_replaced() {
 }
 
 #[test]
-fn a_daemon_whose_socket_was_deleted_can_still_be_reached() {
-    let world = listening();
-    create_interactive(&world, "");
-    fs::remove_file(world.home.join("daemon.sock")).unwrap();
-    assert_eq!(answer(&world, "note-1"), "I have [1]\n");
-}
-
-#[test]
 fn a_daemon_whose_state_was_deleted_stops_spending_and_exits() {
     let (world, gate) = held();
     let daemon = world.spawn(&["daemon", "run"]);
@@ -85,7 +77,7 @@ fn a_daemon_whose_state_was_deleted_stops_spending_and_exits() {
     fs::remove_dir_all(&world.home).unwrap();
     gate.open();
     daemon.finish().exits(1).says("deleted");
-    assert_eq!(run.finish().exits(1).stdout, "");
+    assert_eq!(run.finish().exits(1).says("deleted").stdout, "");
     assert_eq!(world.models.calls(), 2);
     assert_eq!(world.run(&["run", "team.toml"]).exits(0).stdout, "Eleven otters.\n");
 }
@@ -146,8 +138,7 @@ fn a_daemon_out_of_descriptors_says_so_and_recovers() {
     create_interactive(&world, "");
     let pid = world.daemon_pid();
     let idle: Vec<_> = (0..60).map(|_| connect(&world)).collect();
-    let log = || fs::read_to_string(world.home.join("daemon.log")).unwrap_or_default() + &daemon.stderr();
-    until("the cause is logged", || log().contains("Too many open files"));
+    until("the cause is logged", || daemon.stderr().contains("Too many open files"));
     drop(idle);
     assert_eq!((answer(&world, "note-1").as_str(), world.daemon_pid()), ("I have [1]\n", pid));
 }

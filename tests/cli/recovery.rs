@@ -60,7 +60,7 @@ fn another_build_replaces_the_daemon_and_no_team_is_lost() {
 
     let list = world.shell("./other list").spawn();
     let log = || fs::read_to_string(world.home.join("daemon.log")).unwrap();
-    until("the daemon gives way", || log().contains("replace"));
+    until("the daemon gives way", || log().contains("another build"));
     gate.open();
     assert!(list.finish().exits(0).stdout.contains("crew"));
     assert_eq!(run.finish().exits(0).stdout, "Eleven otters.\n");

@@ -191,6 +191,6 @@ fn a_key_is_refused_for_a_changed_spec_or_input() {
     };
     create("one", &[]).exits(0);
     create("one", &[]).exits(0);
-    create("two", &[]).exits(2).says("job-7");
-    create("one", &["--task", "Count the beavers."]).exits(2).says("job-7");
+    create("two", &[]).exits(2).says("use another key");
+    create("one", &["--task", "Count the beavers."]).exits(2).says("use another key");
 }

@@ -55,9 +55,21 @@ fn a_paused_team_says_where_its_changes_are() {
 }
 
 #[test]
+fn changes_that_cannot_be_committed_are_kept_and_fail_the_run() {
+    let gate = Gate::default();
+    let world = writing(disband("Written.").held_by(&gate));
+    let run = world.spawn(&["run", "team.toml", "--worktree", "--json"]);
+    gate.until_reached(1);
+    world.write(&format!(".git/refs/heads/{}.lock", world.status("crew")["branch"].as_str().unwrap()), "");
+    gate.open();
+    let team = run.finish().exits(1).says("not on the branch").says(".lock").json();
+    assert_eq!(world.read(&format!("{}/count.txt", team["workspace"].as_str().unwrap())), "11\n");
+}
+
+#[test]
 fn without_a_commit_no_team_starts() {
     let world = writing(disband("Written."));
     std::fs::write(world.work.join(".git/HEAD"), "ref: refs/heads/unborn\n").unwrap();
-    world.run(&["run", "team.toml", "--worktree"]).exits(2).says("--worktree needs");
+    world.run(&["run", "team.toml", "--worktree"]).exits(1).says("--worktree needs");
     assert_eq!(world.run(&["list", "--json"]).json(), json!([]));
 }

@@ -74,7 +74,12 @@ impl Invocation {
             self.command.spawn().unwrap_or_else(|error| panic!("{:?}: {error}", self.command.get_program()));
         let mut stdin = child.stdin.take().unwrap();
         thread::spawn(move || stdin.write_all(&self.stdin));
-        Process { stdout: Capture::of(child.stdout.take()), stderr: Capture::of(child.stderr.take()), child }
+        Process {
+            stdout: Capture::of(child.stdout.take()),
+            stderr: Capture::of(child.stderr.take()),
+            child,
+            finished: false,
+        }
     }
 }
 
@@ -83,6 +88,7 @@ pub struct Process {
     child: Child,
     stdout: Capture,
     stderr: Capture,
+    finished: bool,
 }
 
 impl Process {
@@ -104,6 +110,7 @@ impl Process {
     pub fn finish(mut self) -> Outcome {
         until("the command exits", || self.child.try_wait().unwrap().is_some());
         until("its output is closed", || self.stdout.reader.is_finished() && self.stderr.reader.is_finished());
+        self.finished = true;
         Outcome { code: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 }
@@ -112,7 +119,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
-        if thread::panicking() {
+        if thread::panicking() && !self.finished {
             eprintln!("a command was left with\n--- stdout\n{}--- stderr\n{}", self.stdout(), self.stderr());
         }
     }

@@ -38,7 +38,8 @@ impl<'a> Terminal<'a> {
     }
 
     pub fn shows_colour(&self) -> bool {
-        self.tmux(&["capture-pane", "-pe"]).exits(0).stdout.contains("\x1b[3")
+        let styled = self.tmux(&["capture-pane", "-pe"]).exits(0).stdout;
+        (30..=38).chain(90..=97).any(|code| styled.contains(&format!("\x1b[{code}")))
     }
 
     /// Whether the ordinary screen shows, with its cursor.
