@@ -24,6 +24,9 @@ use crate::{
 /// How many teams an error lists.
 const MAX_LISTED: usize = 10;
 
+/// A creator's session and one of its `--key`s.
+type SessionKey = (String, String);
+
 pub struct Registry {
     pub services: Rc<Services>,
     /// The teams that have a task.
@@ -32,7 +35,7 @@ pub struct Registry {
     broken: RefCell<BTreeMap<Row, Error>>,
     last_row: Cell<Row>,
     /// A lock for each creator's key that a `create` is busy with.
-    keys: RefCell<HashMap<(String, String), Weak<Mutex<()>>>>,
+    keys: RefCell<HashMap<SessionKey, Weak<Mutex<()>>>>,
 }
 
 pub enum Found {

@@ -47,7 +47,9 @@ impl Bounds {
     /// The team goes through every check that a spec does.
     pub async fn prepare(&self, mut team: Create) -> Result<Launch, String> {
         if !self.allows(&ToolGroup::Read) {
-            team.members.iter_mut().for_each(|member| drop(member.tools.get_or_insert_default()));
+            for member in &mut team.members {
+                member.tools.get_or_insert_default();
+            }
         }
         let launch =
             launch::prepare(&source_of(&team)?, &self.around, self.overrides.clone()).await.map_err(explain)?;

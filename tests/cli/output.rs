@@ -40,7 +40,7 @@ fn a_models_text_stays_text() {
 fn tables_fit_80_columns() {
     let world = World::new();
     world.member("lead", steps([disband(&"水獺".repeat(500))]));
-    world.member(&"a very long role ".repeat(3).trim().to_owned(), |_| say("Hm."));
+    world.member("a very long role ".repeat(3).trim(), |_| say("Hm."));
     world.member("水獺を数える係の人", |_| say("Hm."));
     let team = world.create(&format!("name = '{}'", "unbroken".repeat(12)));
     world.run(&["wait", &team]).exits(0);

@@ -4,7 +4,11 @@ use std::{io, net::SocketAddr, sync::Arc};
 
 use axum::serve::Listener;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{ServerConfig, crypto::aws_lc_rs},
+    server::TlsStream,
+};
 use triggerfish_team::{
     environment::Environment,
     provider::Providers,
@@ -58,7 +62,12 @@ impl Listener for Tls {
 async fn a_private_certificate_is_trusted_only_once_it_is_named() {
     let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
     let key = own.signing_key.serialize_der().try_into().unwrap();
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key);
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.cert.der().clone()], key);
     let listener = Tls(TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(config.unwrap()).into());
     let server = Server::on(listener, Api::OpenaiChat, |_| say("Yes.").into());
     let mut spec = spec(&server, "plain");

@@ -22,6 +22,7 @@ use rig_core::{
 
 use crate::provider::lock;
 
+#[expect(clippy::result_large_err, reason = "the error type is rig's")]
 pub trait Format: Send + Sync {
     fn encode(&self, request: CompletionRequest) -> Result<http::Request<Vec<u8>>, ProviderError>;
 

@@ -73,7 +73,7 @@ async fn a_higher_command_writes_only_at_its_level() {
     let keys = "classification.CONFIDENTIAL = ['finance/', 'reports/']\nsandbox.write_paths = ['../shared']";
     let mut member = site.member(keys);
     let mut low = member.teammate(Level::Public);
-    low.run_at(Level::Confidential, "true").await.is_refused("above your ceiling");
+    low.run_at(Level::Confidential, "true").await.refused("above your ceiling");
     low.run("echo fine > ../shared/a").await.done();
     let spread = "tee reports/a open.txt new finance/twin ../shared/b /tmp/c ~/d /dev/shm/e < finance/q3.txt";
     member.run_at(Level::Confidential, spread).await.fails("could write only to finance, reports");
@@ -168,5 +168,5 @@ async fn with_no_sandbox_a_command_still_gets_no_keys_and_leaves_nothing() {
     assert_eq!(member.run(&format!("cat ../beside; echo $TOKEN; sleep {seconds} &")).await.done(), "seen");
     assert_eq!(sleepers(&seconds), 0);
     member.subject.raise(Level::Internal).unwrap();
-    member.run("true").await.is_refused("no sandbox");
+    member.run("true").await.refused("no sandbox");
 }

@@ -12,7 +12,7 @@ async fn git_reads_and_shows_no_login_and_nothing_that_was_never_committed() {
     let mut member = site.member("");
     member.run("echo new > a.txt; git diff; git log --oneline; git branch").await.shows("-old\n+new").shows("* main");
     member.run(DUMP).await.shows("first").lacks(SECRET);
-    member.read(".git/config").await.is_refused("credentials");
+    member.read(".git/config").await.refused("credentials");
     member.run("git commit -am second; mv .git moved; touch .git/hook").await.fails("Read-only");
     site.shell("test $(git rev-list --count HEAD) = 1; git commit -qam theirs");
     member.run("git log --oneline").await.shows("theirs");

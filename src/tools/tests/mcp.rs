@@ -31,9 +31,9 @@ async fn tools_come_from_every_page_and_a_server_is_a_source_and_a_destination()
     member.call("notes__note", json!({"text": "fine"})).await.shows("noted");
     assert_eq!(member.subject.taint(), Level::Internal);
     member.subject.raise(Level::Confidential).unwrap();
-    member.call("notes__note", json!({"text": SECRET})).await.is_refused("you have read CONFIDENTIAL");
+    member.call("notes__note", json!({"text": SECRET})).await.refused("you have read CONFIDENTIAL");
     member.subject = Subject::new(Level::Public);
-    member.call("notes__note", json!({})).await.is_refused("above your ceiling");
+    member.call("notes__note", json!({})).await.refused("above your ceiling");
     assert_eq!(site.read("calls").lines().count(), 1);
 }
 

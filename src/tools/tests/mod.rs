@@ -170,7 +170,7 @@ impl Said {
     }
 
     #[track_caller]
-    fn is_refused(self, part: &str) -> Self {
+    fn refused(self, part: &str) -> Self {
         self.is(Verdict::Refused, part)
     }
 

@@ -39,7 +39,7 @@ async fn an_input_is_read_and_searched_at_its_level() {
     let mut spec = site.spec("");
     spec.inputs.insert("diff".into(), Labelled::new(Level::Internal, "-old\n+new\n".into()));
     let mut member = Member::of(Arc::new(site.toolbox(spec)), Level::Internal);
-    member.teammate(Level::Public).read("input:diff").await.is_refused("INTERNAL");
+    member.teammate(Level::Public).read("input:diff").await.refused("INTERNAL");
     member.read("input:dif").await.fails("input:diff");
     member.call("search_files", json!({"pattern": "new", "path": "input:diff"})).await.shows("input:diff:2: +new");
     assert_eq!(member.subject.taint(), Level::Internal);
@@ -56,7 +56,7 @@ async fn passing_over_a_higher_path_shows_nothing_of_it_and_naming_it_taints() {
     member.call("list_directory", json!({"path": "."})).await.shows("finance/ [CONFIDENTIAL]");
     assert_eq!(member.subject.taint(), Level::Public);
     for path in ["hard.txt", "soft.txt", "FINANCE/gone", "x/../finance/merger.txt"] {
-        member.teammate(Level::Internal).read(path).await.is_refused("above your ceiling");
+        member.teammate(Level::Internal).read(path).await.refused("above your ceiling");
     }
     member.call("list_directory", json!({"path": "finance"})).await.shows("merger.txt");
     assert_eq!(member.subject.taint(), Level::Confidential);
@@ -87,7 +87,7 @@ async fn the_usual_secrets_are_restricted_and_their_lookalikes_are_not() {
     secrets.iter().for_each(|(path, content)| site.write(path, content));
     let mut member = site.member("");
     for (path, _) in secrets {
-        member.read(path).await.is_refused("RESTRICTED");
+        member.read(path).await.refused("RESTRICTED");
     }
     for (path, content) in lookalikes {
         member.read(path).await.shows(content);
@@ -100,8 +100,8 @@ async fn a_state_folder_inside_the_workspace_is_no_part_of_it() {
     let mut site = Site::with(&[("deep/state/state.db", SECRET)]);
     site.state = site.work.join("deep/state");
     let mut member = site.member("");
-    member.read("deep/state/state.db").await.is_refused("outside");
-    member.write("deep/state/new", "x").await.is_refused("outside");
+    member.read("deep/state/state.db").await.refused("outside");
+    member.write("deep/state/new", "x").await.refused("outside");
     member.grep("margin").await.lacks(SECRET);
     member.call("list_directory", json!({"path": "deep"})).await.lacks("state");
     member.run("cat deep/state/state.db; mv deep moved; cat moved/state/state.db").await.lacks(SECRET);

@@ -77,7 +77,7 @@ async fn nothing_writes_outside_or_to_the_spec_or_git() {
     site.shell("git init -q; ln -s .. up; ln -s ../new dangling; ln -s team.toml alias; ln -s real.txt link");
     let mut member = site.member("");
     for path in ["../new", "up/new", "dangling", "team.toml", "alias", ".git/hooks/x", "a/.GIT/config", ".git"] {
-        member.write(path, "x").await.is_refused(path);
+        member.write(path, "x").await.refused(path);
     }
     assert!(!site.has("../new"));
     member.edit("link", "old", "new").await.done();
@@ -89,14 +89,14 @@ async fn a_tainted_member_writes_neither_content_nor_names_down() {
     let site = Site::with(&[("finance/q3.txt", SECRET), ("open.txt", "open"), ("old.memo", "old")]);
     let mut member = site.member("classification.CONFIDENTIAL = ['finance/', 'out/report.md', '*.memo']");
     let mut writer_up = member.teammate(Level::Confidential);
-    member.teammate(Level::Internal).write("finance/new", "x").await.is_refused("unlabelled paths");
+    member.teammate(Level::Internal).write("finance/new", "x").await.refused("unlabelled paths");
     writer_up.write("finance/new", "x").await.done();
     assert_eq!(writer_up.subject.taint(), Level::Confidential);
 
     member.read("finance/q3.txt").await.done();
-    member.edit("open.txt", "open", SECRET).await.is_refused("You may write to: finance/, out/report.md");
+    member.edit("open.txt", "open", SECRET).await.refused("You may write to: finance/, out/report.md");
     for path in ["leak.txt", "named-for-the-secret.memo", "named-for-the-secret/finance/a"] {
-        member.write(path, SECRET).await.is_refused("CONFIDENTIAL");
+        member.write(path, SECRET).await.refused("CONFIDENTIAL");
     }
     member.edit("old.memo", "old", SECRET).await.done();
     member.write("finance/a/b.txt", SECRET).await.done();
@@ -107,7 +107,7 @@ async fn a_tainted_member_writes_neither_content_nor_names_down() {
 async fn a_member_can_write_a_fixture_but_no_secret() {
     let site = Site::with(&[]);
     let mut member = site.member("");
-    member.write(".env", "A=1").await.is_refused(".env.example");
+    member.write(".env", "A=1").await.refused(".env.example");
     member.write("tests/.env", "A=1").await.done();
     member.edit("tests/.env", "1", "2").await.done();
     member.run("cat tests/.env").await.shows("A=2");
