@@ -137,11 +137,29 @@ fn the_lead_waits_for_work_that_is_still_out_and_answers_its_creator_meanwhile()
     world.member_with("slow", "initial_task = 'Look again.'", move |_| say("one more").held_by(&held));
     guide(&world, &["lead"], "");
     let team = world.run(&["create", "team.toml"]).exits(0).stdout.trim().to_owned();
-    until("finishing is refused", || world.run(&["logs", &team]).stdout.contains("Not finished"));
+    until("the quick answer is in", || !world.events(&team, "answer").is_empty());
     assert_eq!(world.run(&["message", &team, "How goes it?", "--wait"]).exits(0).stdout, "Soon.\n");
     gate.open();
     let result = world.run(&["wait", &team]).exits(0).stdout.clone();
     assert!(result.contains("ten") && result.contains("one more"), "{result}");
+}
+
+#[test]
+fn a_lead_that_finishes_too_early_waits_and_finishes_again() {
+    let (world, gate) = (World::new(), Gate::default());
+    let held = gate.clone();
+    world.member_with("lead", "tools = []", |request| match format_of(request) {
+        Value::Null => parrot(request),
+        _ => choose(json!({ "teammates": ["broken"] })),
+    });
+    world.member("broken", |_| fail(400, "No."));
+    world.member_with("slow", "initial_task = 'Look again.'", move |_| say("one more").held_by(&held));
+    guide(&world, &["lead"], "");
+    let team = world.run(&["create", "team.toml"]).exits(0).stdout.trim().to_owned();
+    until("finishing is refused", || world.run(&["logs", &team]).stdout.contains("Not finished"));
+    gate.open();
+    let result = world.run(&["wait", &team]).exits(6).stdout.clone();
+    assert!(result.contains("From slow:\none more"), "{result}");
 }
 
 #[test]

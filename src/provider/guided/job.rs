@@ -79,7 +79,8 @@ impl Job {
             let (from, body) = (&parcel.from, parcel.body());
             match parcel.kind {
                 _ if body.starts_with(SEALED) => self.sealed.push(from.clone()),
-                MailKind::Request if from == CREATOR && self.delegation.waiting => {
+                // Answers that were held back come along with it, so the lead may no longer be waiting.
+                MailKind::Request if from == CREATOR && (self.delegation.waiting || self.is_out(outline)) => {
                     self.aside = Some(body.into());
                     self.find("A later message", body);
                 }
@@ -95,6 +96,8 @@ impl Job {
                 }
                 MailKind::Answer => {
                     (self.delegation.waiting, self.delegation.answered) = (false, true);
+                    // Where the lead's answer doesn't end the team, that one reply serves both.
+                    self.aside.take_if(|_| !ends_team(outline));
                     self.find(&format!("From {from}"), body);
                 }
                 MailKind::Note => self.find(&format!("From {from}"), body),
@@ -105,12 +108,16 @@ impl Job {
         }
     }
 
+    /// Whether the team's own task has been handed out.
+    fn is_out(&self, outline: &Outline) -> bool {
+        self.delegation.begun && ends_team(outline)
+    }
+
     fn replied(&mut self, reply: &Reply, outline: &Outline) {
         if let Some(later) = reply.replay.as_ref().and_then(|later| serde_json::from_str(later.get()).ok()) {
             self.delegation.later = later;
         }
-        let was_aside = self.aside.take().is_some() && self.delegation.waiting;
-        if !reply.calls.is_empty() || was_aside || ends_team(outline) || self.goal.is_empty() {
+        if !reply.calls.is_empty() || self.aside.take().is_some() || ends_team(outline) || self.goal.is_empty() {
             return;
         }
         // The next request may well be about this answer.

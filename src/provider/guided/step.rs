@@ -46,8 +46,10 @@ impl Step {
             Self::Forced(calling([call(OPEN, json!({ "from": sender }))]))
         } else if job.goal.is_empty() {
             Self::Forced(Reply { text: "I have nothing to add.".into(), ..Reply::default() })
+        } else if let Some(aside) = &job.aside {
+            Self::Open(Kind::Aside(aside.clone()))
         } else if delegation.waiting {
-            job.aside.clone().map_or_else(|| Self::Forced(calling([wait()])), |aside| Self::Open(Kind::Aside(aside)))
+            Self::Forced(calling([wait()]))
         } else if job.refusals >= MAX_REFUSALS {
             let reason = format!("its result was refused {MAX_REFUSALS} times");
             Self::Forced(calling([call(DISBAND, json!({ "result": "", "outcome": "failure", "reason": reason }))]))
