@@ -16,6 +16,7 @@ mod output;
 mod recovery;
 mod runs;
 mod specs;
+mod stored_state;
 mod teams;
 mod terminal;
 mod worktrees;
