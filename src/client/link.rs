@@ -60,9 +60,14 @@ impl Link {
                 Ok(stream) => return Ok(Some(stream)),
                 Err(error) => error,
             };
-            // The last is a full queue of connections.
-            let kinds =
-                [ErrorKind::NotFound, ErrorKind::ConnectionRefused, ErrorKind::NotADirectory, ErrorKind::WouldBlock];
+            // A reset is a daemon that died with this connection in its queue, and the last is a full queue.
+            let kinds = [
+                ErrorKind::NotFound,
+                ErrorKind::ConnectionRefused,
+                ErrorKind::ConnectionReset,
+                ErrorKind::NotADirectory,
+                ErrorKind::WouldBlock,
+            ];
             if !kinds.contains(&cause.kind()) || (if_absent != IfAbsent::Wait && began.elapsed() > PATIENCE) {
                 return Err(self.trouble(&format!("can't be reached at {}: {cause}", self.home.socket().display())));
             }
