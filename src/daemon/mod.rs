@@ -25,9 +25,9 @@ mod process;
 use std::{fs::File, io, rc::Rc, time::Duration};
 
 use tokio::{
-    net::UnixListener,
+    net::{UnixListener, UnixStream},
     signal::unix::{SignalKind, signal},
-    task::LocalSet,
+    task::{LocalSet, yield_now},
     time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
@@ -41,6 +41,8 @@ use crate::{home::Home, protocol::Error, store};
 const SWEEP_PERIOD: Duration = Duration::from_secs(30);
 /// A daemon that a command started exits after this long with nothing to do.
 const IDLE_LIFETIME: Duration = Duration::from_secs(300);
+/// How often the log repeats that connections are being refused.
+const WARNING_PERIOD: Duration = Duration::from_secs(600);
 /// How long connections get to send their last lines.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -77,7 +79,7 @@ pub fn run(home: Home, detached: bool) -> Result<(), Error> {
 async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
     let services = &registry.services;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut door = Door { listener: services.home.listen()?, spare: File::open("/dev/null").ok() };
+    let mut door = Door { listener: services.home.listen()?, spare: spare_descriptor(), warned_at: None };
     if detached {
         process::report_ready()?;
     }
@@ -90,13 +92,16 @@ async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
     let mut drained = std::pin::pin!(services.drained());
     loop {
         tokio::select! {
-            accepted = door.listener.accept() => match accepted {
-                Ok((stream, _)) => {
+            accepted = door.listener.accept() => {
+                let stream = match accepted {
+                    Ok((stream, _)) => Some(stream),
+                    Err(error) => door.try_with_spare(&error).await,
+                };
+                if let Some(stream) = stream {
                     last_needed = Instant::now();
                     connections.spawn_local(connection::serve(Rc::clone(registry), stream));
                 }
-                Err(error) => door.turn_away(&error).await,
-            },
+            }
             _ = sweeps.tick() => {
                 registry.sweep();
                 door.mend(services);
@@ -125,21 +130,33 @@ struct Door {
     listener: UnixListener,
     /// A descriptor in reserve, with which to tell a client that there are no others.
     spare: Option<File>,
+    warned_at: Option<Instant>,
 }
 
 impl Door {
-    async fn turn_away(&mut self, cause: &io::Error) {
+    /// After a failed accept. Gives the next connection if a descriptor has come free by then, and else tells it why not.
+    async fn try_with_spare(&mut self, cause: &io::Error) -> Option<UnixStream> {
         const PAUSE: Duration = Duration::from_millis(20);
-        tracing::warn!(%cause, "can't accept a connection");
+        // First, because the log needs a descriptor too.
         self.spare = None;
-        match timeout(PAUSE, self.listener.accept()).await {
+        if self.warned_at.is_none_or(|at| at.elapsed() >= WARNING_PERIOD) {
+            tracing::warn!(%cause, "can't accept connections");
+            self.warned_at = Some(Instant::now());
+        }
+        let accepted = timeout(PAUSE, self.listener.accept()).await;
+        // Lets the connections that have ended give theirs back.
+        yield_now().await;
+        self.spare = spare_descriptor();
+        match accepted {
+            Ok(Ok((stream, _))) if self.spare.is_some() => return Some(stream),
             Ok(Ok((stream, _))) => {
-                let fix = "raise `ulimit -n` and restart it with `daemon stop`, or run fewer commands at once";
+                let fix = "run fewer commands at once, or raise `ulimit -n` and restart it with `daemon stop`";
                 socket::refuse(stream, Error::failed(format!("the daemon can't take a connection: {cause}; {fix}")));
+                self.spare = spare_descriptor();
             }
             _ => sleep(PAUSE).await,
         }
-        self.spare = File::open("/dev/null").ok();
+        None
     }
 
     /// Puts back a socket that something has tidied away.
@@ -151,4 +168,8 @@ impl Door {
             self.listener = listener;
         }
     }
+}
+
+fn spare_descriptor() -> Option<File> {
+    File::open("/dev/null").ok()
 }
