@@ -1,5 +1,7 @@
 //! An event as a line of a conversation.
 
+use serde_json::{Map, Value};
+
 use super::Tone;
 use crate::{
     classification::Level,
@@ -32,6 +34,24 @@ pub fn heading(event: &EventView) -> String {
         EventKind::Ended => "ended".into(),
     };
     text::line(&if event.level == Level::Public { heading } else { format!("{heading} [{}]", event.level) })
+}
+
+/// The event's text for a live view: a tool call without its JSON. It is not yet safe to print.
+pub fn gist(event: &EventView) -> String {
+    let call = event.text.split_once(' ').filter(|_| event.kind == EventKind::ToolCall);
+    let parsed = call.and_then(|(tool, json)| Some((tool, serde_json::from_str::<Map<String, Value>>(json).ok()?)));
+    let Some((tool, arguments)) = parsed else { return event.text.clone() };
+    let (mut texts, mut options) = (Vec::new(), Vec::new());
+    for (name, value) in arguments {
+        match value {
+            // First, where a cut leaves it.
+            Value::String(path) if name == "path" => texts.insert(0, path),
+            Value::String(text) => texts.push(text),
+            other => options.push(format!("{name}={other}")),
+        }
+    }
+    texts.extend(options);
+    format!("{tool} {}", texts.join(" · ")).trim_end().into()
 }
 
 pub fn tone(kind: EventKind) -> Tone {

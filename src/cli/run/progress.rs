@@ -70,7 +70,7 @@ impl<'a> Progress<'a> {
                 let lines = events.iter().filter_map(|event| self.line(event)).collect::<Vec<_>>().join("\n");
                 match &self.board {
                     _ if lines.is_empty() => {}
-                    Some(board) => board.above(|| self.output.tell(&lines)),
+                    Some(board) => board.draw_below(&format!("{lines}\n")),
                     None => {
                         self.output.tell(&lines);
                         return true;
@@ -93,7 +93,10 @@ impl<'a> Progress<'a> {
             _ if self.quiet => return None,
             _ => {
                 let width = if self.board.is_some() { self.output.stderr.width().into() } else { LOG_WIDTH };
-                text::clipped(&event.text, width.saturating_sub(time.len() + event::heading(event).width() + 3).max(20))
+                text::clipped(
+                    &event::gist(event),
+                    width.saturating_sub(time.len() + event::heading(event).width() + 3).max(20),
+                )
             }
         };
         Some(event::line(self.output.stderr, &time, event, &body))
@@ -101,7 +104,7 @@ impl<'a> Progress<'a> {
 
     async fn show_life(&self, client: &Client) {
         if let Some(board) = &self.board {
-            return board.draw();
+            return board.draw_below("");
         }
         let state = match timeout(LONGEST_SILENCE, client.status(&self.team.team_id.to_string())).await {
             Ok(Ok(team)) => format!("still running ({}){}", figures::spend(&team), at_work(&team)),

@@ -176,7 +176,11 @@ impl Screen<'_, '_> {
             self.frame.render_widget(&rule, area);
             rule.inner(area)
         };
-        let keys = format!("q quit · ↑↓ member · Enter message {role} · PgUp PgDn scroll");
+        let message = if state.team.status.has_ended() { String::new() } else { format!(" · Enter message {role}") };
+        let mut keys = format!("q quit · ↑↓ member{message} · PgUp PgDn scroll");
+        while let Some(last) = keys.rfind(" · ").filter(|_| keys.width() > area.width.into()) {
+            keys.truncate(last);
+        }
         let line = match &state.complaint {
             Some(why) => self.toned(text::clipped(&format!("Not sent: {why}"), area.width.into()), Tone::Bad),
             None => self.toned(keys, Tone::Faint),

@@ -6,7 +6,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tui_input::{Input, backend::crossterm::EventHandler};
 
 use crate::{
-    cli::text,
+    cli::{render::event::gist, text},
     protocol::{EventKind, EventView, Follow, MemberView, TeamView, Until, Update},
 };
 
@@ -86,7 +86,7 @@ impl State {
         if self.events.len() == MAX_EVENTS {
             self.events.pop_front();
         }
-        self.events.push_back(EventView { text: text::clipped(&event.text, MAX_EVENT_WIDTH), ..event });
+        self.events.push_back(EventView { text: text::clipped(&gist(&event), MAX_EVENT_WIDTH), ..event });
         // What is being read stays where it is.
         if self.scrolled > 0 {
             self.scroll_back(1);
