@@ -18,6 +18,7 @@ use super::{
 use crate::{
     classification::Clearance,
     protocol::{Caller, Error, TeamView},
+    spec::plain_name,
     store::Row,
 };
 
@@ -142,7 +143,7 @@ impl Registry {
 
     /// By id, by name (the live team, else the newest), or by a unique prefix of the id.
     pub fn find(&self, typed: &str) -> Result<Found, Error> {
-        let (name, prefix) = (typed.trim(), typed.trim().to_ascii_lowercase());
+        let (name, prefix) = (&*plain_name(typed), typed.trim().to_ascii_lowercase());
         if Uuid::try_parse(name).is_err() {
             let live = self.select(|team| team.team.charter().name == name && !team.team.status().has_ended());
             match &live[..] {

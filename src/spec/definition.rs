@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -45,11 +46,15 @@ impl TeamSpec {
     /// Checks what the daemon relies on, in a spec that came over its socket rather than from the parser.
     pub fn check_shape(&self) -> Result<(), &'static str> {
         let Timing { idle_timeout, max_lifetime, grace } = self.timing;
-        let is_sane = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u64::from(u32::MAX);
+        let mut durations = ([idle_timeout, max_lifetime, grace].into_iter())
+            .chain(self.models.values().map(|model| model.provider.silence_timeout))
+            .chain(self.mcp_servers.values().map(|server| server.timeout))
+            .chain(self.verify.iter().map(|verify| verify.timeout));
+        let is_sane = |duration: Duration| !duration.is_zero() && duration.as_secs() <= u64::from(u32::MAX);
         let is_whole = self.members.len() <= MAX_MEMBERS
             && self.members.iter().filter(|member| member.is_lead).count() == 1
             && self.members.iter().all(|member| self.models.contains_key(&member.model))
-            && [idle_timeout, max_lifetime, grace].iter().all(is_sane);
+            && durations.all(is_sane);
         if is_whole { Ok(()) } else { Err("the spec has not been checked") }
     }
 
@@ -61,9 +66,14 @@ impl TeamSpec {
     }
 }
 
-/// The form in which roles are compared: letter case and stray spaces don't count.
+/// A name as it would be typed, whatever spaces and form of accents it was saved with.
+pub fn plain_name(name: &str) -> String {
+    ComposingNormalizerBorrowed::new_nfc().normalize(&name.split_whitespace().collect::<Vec<_>>().join(" ")).into()
+}
+
+/// The form in which roles are compared: letter case doesn't count either.
 pub fn fold_role(role: &str) -> String {
-    role.split_whitespace().collect::<Vec<_>>().join(" ").to_uppercase().to_lowercase()
+    plain_name(&role.to_uppercase().to_lowercase())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use super::{
     members::{self, DEFAULT_CEILING, Offer},
     models::Models,
     parse::parse,
+    plain_name,
     problems::{File, Problems},
     sandbox, servers,
     tree::Node,
@@ -112,7 +113,7 @@ impl Builder<'_> {
         let mcp_servers = used_servers.filter_map(|name| Some((name.into(), servers.remove(name)??))).collect();
 
         let team = TeamSpec {
-            name: spec.text("name").unwrap_or_default().into(),
+            name: plain_name(spec.text("name").unwrap_or_default()),
             task: self.task(problems),
             ceiling: members.iter().map(|member| member.ceiling).fold(ceiling.unwrap_or(DEFAULT_CEILING), Ord::max),
             members,

@@ -304,6 +304,10 @@ fn syntax_fix(message: &str, rest: &str) -> &'static str {
         "use straight quotes (\"), not curly ones"
     } else if rest.contains('\u{a0}') {
         "replace the no-break space on this line with a plain one"
+    } else if rest.starts_with("```") {
+        "remove the lines of backticks, which belong to Markdown"
+    } else if message.contains("carriage return") {
+        "save the file with LF or CRLF line ends"
     } else if message.contains("duplicate") {
         "set each key once in a table; each member starts with a [[members]] line of its own"
     } else if message.contains("escape") {

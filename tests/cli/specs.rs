@@ -1,6 +1,6 @@
 //! `validate`, `schema`, `doctor`, and what `run` makes of a spec, its inputs and its surroundings.
 
-use crate::harness::*;
+use crate::{harness::*, teams::*};
 
 const PLAIN: &str =
     "name = 'crew'\ntask = 'Count.'\nmembers = [{ role = 'lead', description = 'Leads.', is_lead = true }]\n";
@@ -145,5 +145,15 @@ fn the_catalogue_knows_every_default_model() {
             world.command(&["doctor", "team.toml", "--no-call"]).env(key, "k").env(address, world.models.url());
         let report = doctor.run().exits(0).stdout;
         assert!(report.contains("for a million tokens") && !report.contains("unknown"), "{report}");
+    }
+}
+
+#[test]
+fn names_are_found_as_they_are_typed() {
+    let world = listening();
+    world.member_with("chef", r#"role = "Cre\u0300me""#, |_| say("Oui."));
+    create_interactive(&world, r#"name = "cafe\u0301\u00a0crew""#);
+    for name in ["café crew", "cafe\u{301} crew"] {
+        assert_eq!(world.run(&["message", name, "Hello.", "--role", "crème", "--wait"]).exits(0).stdout, "Oui.\n");
     }
 }

@@ -44,6 +44,8 @@ fn a_slip_gets_one_error_with_its_fix() {
         ("", "initial_task = ' '", "is blank"),
         ("", "[sandbox]\nmode = 'off'", "use one of `os`, `none`"),
         ("", "[sandbox]\nenv = ['A=1']", "takes the names of variables"),
+        ("```toml", "", "lines of backticks"),
+        ("verify = 'make'\rinteractive = true", "", "LF or CRLF"),
         ("verify = “make”", "", "straight quotes"),
         ("workspace = \"C:\\work\"", "", "a backslash is written"),
         ("name = 'again'", "", "set each key once"),
