@@ -104,7 +104,7 @@ fn cast(world: &World, ledger: &Arc<Mutex<Ledger>>, finishing: &Arc<AtomicBool>)
             let seen = &mut teams[numbered("raft-", &request.system())[0]];
             assert!(request.step() >= seen.steps[seat], "a recorded call of {role} was made again");
             (seen.calls, seen.steps[seat]) = (seen.calls + 1, request.step());
-            reply.held_by(&opening_after(Duration::from_millis(random.u64(..600))))
+            reply.after(Duration::from_millis(random.u64(..600)))
         });
     }
 }
@@ -128,16 +128,6 @@ fn counter(role: &str, request: &Request) -> Reply {
     let questions = numbered("question-", &request.heard());
     assert!(questions.iter().copied().eq(0..=request.step()), "{role} was asked {questions:?}");
     say(&format!("{role}-{}", request.step()))
-}
-
-fn opening_after(delay: Duration) -> Gate {
-    let gate = Gate::default();
-    let opener = gate.clone();
-    thread::spawn(move || {
-        thread::sleep(delay);
-        opener.open();
-    });
-    gate
 }
 
 /// Gives the command that waits for the team: for half of them `run`, and for the rest `wait`.

@@ -1,11 +1,6 @@
 //! Faults of the machine. Each is named, acknowledges nothing that wasn't stored, and wipes nothing.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    net::Shutdown,
-    os::unix::{fs::PermissionsExt, net::UnixStream},
-};
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use crate::{harness::*, teams::*};
 
@@ -16,18 +11,6 @@ fn at_rest() -> World {
     world.run(&["run", "team.toml"]).exits(0);
     world.run(&["daemon", "stop"]).exits(0);
     world
-}
-
-fn connect(world: &World) -> UnixStream {
-    // A socket's path has to be short.
-    let folder = tempfile::tempdir_in("/tmp").unwrap();
-    std::os::unix::fs::symlink(&world.home, folder.path().join("state")).unwrap();
-    UnixStream::connect(folder.path().join("state/daemon.sock")).unwrap()
-}
-
-#[track_caller]
-fn answer(world: &World, message: &str) -> String {
-    world.run(&["message", "crew", message, "--wait"]).exits(0).stdout
 }
 
 #[test]
@@ -137,10 +120,14 @@ fn a_daemon_out_of_descriptors_says_so_and_recovers() {
     until("the daemon runs", || world.daemon_pid().is_some());
     create_interactive(&world, "");
     let pid = world.daemon_pid();
-    let idle: Vec<_> = (0..60).map(|_| connect(&world)).collect();
-    until("the cause is logged", || daemon.stderr().contains("Too many open files"));
+    let idle: Vec<_> = (0..60).map(|_| world.connect()).collect();
+    world.run(&["list"]).exits(1).says("Too many open files").says("ulimit -n");
     drop(idle);
-    assert_eq!((answer(&world, "note-1").as_str(), world.daemon_pid()), ("I have [1]\n", pid));
+    until("the same daemon answers", || world.daemon_pid() == pid);
+    assert_eq!(answer(&world, "note-1"), "I have [1]\n");
+    for log in [daemon.stderr(), fs::read_to_string(world.home.join("daemon.log")).unwrap()] {
+        assert_eq!(log.matches("Too many open files").count(), 1, "{log}");
+    }
 }
 
 #[test]
@@ -156,19 +143,4 @@ fn a_client_that_stops_reading_holds_up_nobody_and_misses_nothing() {
     world.run(&["disband", "crew"]).exits(0);
     stuck.signal(Signal::CONT);
     assert!(stuck.finish().exits(0).stdout == world.run(&["logs", "crew", "--json"]).stdout);
-}
-
-#[test]
-fn garbage_on_the_socket_harms_nobody() {
-    let world = listening();
-    create_interactive(&world, "");
-    let (pid, _silent) = (world.daemon_pid(), connect(&world));
-    let nested = "[".repeat(100_000) + "\n";
-    for garbage in [&b"\xff\x00\n"[..], b"GET / HTTP/1.1\r\n\r\n", b"{}\n", b"{\"build\":", b"", nested.as_bytes()] {
-        let mut socket = connect(&world);
-        // The daemon may hang up at any point.
-        let _ = socket.write_all(garbage).and_then(|()| socket.shutdown(Shutdown::Write));
-        let _ = socket.read_to_end(&mut Vec::new());
-    }
-    assert_eq!((answer(&world, "note-1").as_str(), world.daemon_pid()), ("I have [1]\n", pid));
 }

@@ -42,3 +42,9 @@ pub fn create_interactive(world: &World, keys: &str) -> String {
     world.run(&["wait", &team, "--until", "idle"]).exits(0);
     team
 }
+
+/// What the lead of `crew` says to a message.
+#[track_caller]
+pub fn answer(world: &World, message: &str) -> String {
+    world.run(&["message", "crew", message, "--wait"]).exits(0).stdout
+}

@@ -6,6 +6,8 @@
 mod closing;
 mod handle;
 mod orders;
+#[cfg(test)]
+mod tests;
 mod workshop;
 
 use std::{panic::AssertUnwindSafe, rc::Rc, sync::Arc, time::Duration};

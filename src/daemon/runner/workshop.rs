@@ -102,6 +102,11 @@ impl Workshop {
             }
         };
         self.pulses.set(id, Some(doing));
+        self.spawn(id, task);
+    }
+
+    /// A panic in the task fails its member, and nothing else.
+    pub(super) fn spawn(&mut self, id: MemberId, task: impl Future<Output = Finished> + 'static) {
         let panicked =
             |_| Finished::Broken("a fault in triggerfish-team; please report it with the daemon's log".into());
         self.tasks

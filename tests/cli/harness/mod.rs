@@ -15,6 +15,7 @@ mod terminal;
 
 use std::{
     fs,
+    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     process::Command,
     sync::Mutex,
@@ -51,6 +52,8 @@ pub struct World {
     pub home: PathBuf,
     /// `HOME`.
     pub user: PathBuf,
+    /// This build, unless `TESTED_BINARY` gives the full path of another.
+    binary: String,
     members: Mutex<Vec<Table>>,
     _root: TempDir,
 }
@@ -62,7 +65,8 @@ impl World {
         let root = root.unwrap();
         let [work, home, user] = ["work", "state", "user"].map(|name| root.path().join(name));
         [&work, &home, &user].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        Self { models: Models::start(), work, home, user, members: Mutex::default(), _root: root }
+        let binary = std::env::var("TESTED_BINARY").unwrap_or_else(|_| BINARY.into());
+        Self { models: Models::start(), binary, work, home, user, members: Mutex::default(), _root: root }
     }
 
     /// Adds a member whose model, `test/ROLE`, the script plays. The one named `lead` leads.
@@ -106,7 +110,8 @@ impl World {
     /// Any program, in this world's workspace and environment.
     pub fn program(&self, program: &str, args: &[&str]) -> Invocation {
         let mut command = Command::new(program);
-        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path =
+            format!("{}:{}", Path::new(&self.binary).parent().unwrap().display(), std::env::var("PATH").unwrap());
         command.args(args).current_dir(&self.work).env_clear().env("PATH", path);
         command.env("HOME", &self.user).env("TRIGGERFISH_TEAM_HOME", &self.home);
         command.envs([("LANG", "C.UTF-8"), ("TZ", "UTC"), ("TRIGGERFISH_TEAM_SESSION", "tester")]);
@@ -120,7 +125,7 @@ impl World {
 
     /// The binary, to be given variables or stdin before it is run or spawned.
     pub fn command(&self, args: &[&str]) -> Invocation {
-        self.program(BINARY, args)
+        self.program(&self.binary, args)
     }
 
     #[track_caller]
@@ -159,6 +164,14 @@ impl World {
             .filter(|event| event["kind"] == kind)
             .map(|event| event["text"].as_str().unwrap().into())
             .collect()
+    }
+
+    /// A bare connection to this world's daemon.
+    pub fn connect(&self) -> UnixStream {
+        // A socket's path has to be short.
+        let folder = TempDir::new_in("/tmp").unwrap();
+        std::os::unix::fs::symlink(&self.home, folder.path().join("state")).unwrap();
+        UnixStream::connect(folder.path().join("state/daemon.sock")).unwrap()
     }
 
     pub fn daemon_pid(&self) -> Option<u32> {

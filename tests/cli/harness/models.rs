@@ -80,6 +80,11 @@ impl Models {
         self.record.lock().unwrap().requests.clear();
     }
 
+    /// For a test that causes requests which a hosted model would refuse.
+    pub fn forget_faults(&self) {
+        self.record.lock().unwrap().faults.clear();
+    }
+
     /// Closes every connection, and gives what was wrong with the requests.
     pub(super) fn stop(&self) -> Vec<String> {
         self.stopped.cancel();
@@ -109,6 +114,9 @@ async fn complete(State(record): State<Shared>, headers: HeaderMap, Json(body): 
 
 async fn respond(reply: Reply, number: usize) -> Response {
     let held = async move {
+        if !reply.delay.is_zero() {
+            tokio::time::sleep(reply.delay).await;
+        }
         if let Some(gate) = reply.gate {
             gate.pass().await;
         }

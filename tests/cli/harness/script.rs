@@ -1,8 +1,11 @@
 //! What a script is given and what it answers.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
 };
 
 use axum::http::HeaderMap;
@@ -74,6 +77,7 @@ pub struct Reply {
     /// An HTTP status, with the text as the error's message.
     pub(super) failure: Option<u16>,
     pub(super) gate: Option<Gate>,
+    pub(super) delay: Duration,
     pub(super) without_usage: bool,
 }
 
@@ -88,6 +92,12 @@ impl Reply {
     /// Streams the text, and keeps the call in flight until the gate opens.
     pub fn held_by(self, gate: &Gate) -> Self {
         Self { gate: Some(gate.clone()), ..self }
+    }
+
+    /// Streams the text, and keeps the call in flight for this long.
+    #[allow(dead_code, reason = "only the benches let time pass")]
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
     }
 
     /// As from a server that counts no tokens.

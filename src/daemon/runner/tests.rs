@@ -1,0 +1,36 @@
+use tokio::task::LocalSet;
+
+use super::*;
+use crate::{
+    agent::Briefing,
+    home::Home,
+    spec::TeamSpec,
+    team::{MemberStatus, tests::team},
+};
+
+#[tokio::test]
+async fn a_panic_in_a_members_task_fails_that_member_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let services = Rc::new(Services::open(Home::at(folder.path().into())).unwrap());
+    let spec = TeamSpec::for_test("", &[("lead", ""), ("a", "initial_task = 'Go.'"), ("b", "initial_task = 'Go.'")]);
+    let (team, variables) = (team(&spec, false), Variables::take(&spec, &Default::default()));
+    let ids = ["lead", "a", "b"].map(|role| team.charter().find(role).unwrap());
+    let briefing = Briefing { spec: spec.into(), facts: Default::default(), survey: Default::default(), files: vec![] };
+    let (mut runner, _handle) = Runner::new(&services, 1, team, Rc::new(Plan { briefing, worktree: None }), variables);
+
+    let step = async {
+        runner.advance();
+        // In place of the three model calls that are due.
+        assert_eq!(std::mem::take(&mut runner.due).len(), 3);
+        runner.workshop.spawn(ids[0], std::future::pending());
+        runner.workshop.spawn(ids[1], async { panic!("a bug") });
+        runner.workshop.spawn(ids[2], std::future::pending());
+        runner.take_news().await;
+        runner.advance();
+    };
+    LocalSet::new().run_until(step).await;
+
+    let statuses = ids.map(|id| runner.team.member(id).status());
+    assert_eq!(statuses, [MemberStatus::Active, MemberStatus::Failed, MemberStatus::Active]);
+    assert_eq!(runner.team.status(), Status::Running);
+}
