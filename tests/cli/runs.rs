@@ -170,6 +170,15 @@ fn a_retried_job_with_a_key_pays_for_nothing_twice() {
 }
 
 #[test]
+fn a_key_takes_up_a_team_whose_run_timed_out() {
+    let (world, gate) = held();
+    world.spec("");
+    world.run(&["run", "team.toml", "--key", "job-7", "--timeout", "0.2"]).exits(124);
+    gate.open();
+    assert_eq!(world.run(&["run", "team.toml", "--key", "job-7"]).exits(0).stdout, "Eleven otters.\n");
+}
+
+#[test]
 fn a_key_gives_one_team_however_many_ask_at_once() {
     let (world, _gate) = held();
     world.spec("");

@@ -88,7 +88,8 @@ impl Stopper<'_> {
             signal = signals.first() => Command::Interrupt { keep: self.keyed && signal == SignalKind::terminate() },
             () = tokio::time::sleep(timeout.unwrap_or(Duration::MAX)) => {
                 self.timed_out.set(true);
-                Command::Pause
+                // A retry with the key takes up an interrupted team, but leaves one that its creator paused.
+                if self.keyed { Command::Interrupt { keep: true } } else { Command::Pause }
             }
         };
         tokio::select! {
