@@ -34,7 +34,7 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       # Time for the model calls in flight to finish and be stored.
-      terminationGracePeriodSeconds: 120
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         fsGroup: 1000
@@ -56,7 +56,15 @@ spec:
         - name: team
           image: YOUR-REGISTRY/triggerfish-team:0.1.0
           workingDir: /state/work
-          args: [run, /spec/team.toml, --key, audit]
+          # SIGTERM reaches `run`, which pauses the team. `daemon stop` then waits to store the calls in flight.
+          command: [tini, -g, --, sh, -c]
+          args:
+            - |
+              trap : TERM
+              status=0
+              triggerfish-team run /spec/team.toml --key audit || status=$?
+              triggerfish-team daemon stop
+              exit $status
           envFrom:
             - secretRef: { name: model-keys }
           resources:
