@@ -126,6 +126,8 @@ fn add_git(plan: &mut Plan, repository: &Repository, view: &View) {
         plan.show(dot_git, false);
     }
     plan.places.insert(repository.own.clone(), Place::Replaced { by: view.path().into(), writable: false });
+    // The folders between a workspace and the top of its repository are the sandbox's own file system.
+    plan.variables.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
     if !CAN_REPLACE {
         plan.variables.insert("GIT_DIR".into(), view.path().display().to_string());
     }

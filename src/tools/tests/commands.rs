@@ -132,7 +132,7 @@ async fn toolchains_and_what_the_spec_names_are_shown_without_their_logins() {
     let site = Site::with(&[
         ("../user/.cargo/bin/tool", "echo ran"),
         ("../user/.cargo/credentials.toml", SECRET),
-        ("../user/sdk/lib.h", "header"),
+        ("../user/sdk/lib.h", "header\n"),
         ("../user/sdk/.env", SECRET),
     ]);
     let mut member = site.member("sandbox = { read_paths = ['~/sdk'], env = ['TOKEN'] }");
