@@ -16,7 +16,7 @@ use std::{
 use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks::Lossy};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 
 use super::{
     FileCall, PAGE_BYTES,
@@ -59,6 +59,14 @@ struct Found {
     lines: Vec<String>,
     left_out: BTreeSet<Level>,
     unreadable: usize,
+    binary: usize,
+}
+
+/// Adds one file's matches to what was found.
+struct Matches<'a> {
+    regex: &'a RegexMatcher,
+    path: &'a Path,
+    found: &'a mut Found,
 }
 
 impl FileCall<'_> {
@@ -74,7 +82,7 @@ impl FileCall<'_> {
         if let Some(input) = self.input(&typed)? {
             let search = self.search();
             search.lines(&mut searcher(), &regex(&pattern)?, typed.as_ref(), input.as_bytes(), &mut found)?;
-            return Ok(self.report(found, &search, true));
+            return Ok(self.report(found, &search, &pattern, true));
         }
 
         let place = self.workspace.read(&typed, self.subject, self.stop)?;
@@ -91,7 +99,7 @@ impl FileCall<'_> {
             let searched = search.lines(&mut searcher(), &regex(&pattern)?, &place.path, file, &mut found);
             found.unreadable += usize::from(searched.is_err());
         }
-        Ok(self.report(found, &search, by_content || !place.is_dir()))
+        Ok(self.report(found, &search, &pattern, by_content || !place.is_dir()))
     }
 
     fn search(&self) -> Search<'_> {
@@ -99,8 +107,8 @@ impl FileCall<'_> {
         Search { workspace: self.workspace, subject: *self.subject, stop: self.stop, deadline, marks: OnceLock::new() }
     }
 
-    fn report(&self, found: Found, search: &Search, by_content: bool) -> String {
-        let Found { mut lines, left_out, unreadable } = found;
+    fn report(&self, found: Found, search: &Search, pattern: &str, by_content: bool) -> String {
+        let Found { mut lines, left_out, unreadable, binary } = found;
         let mut bytes = 0;
         let fitting = lines.iter().take(MAX_RESULTS).take_while(|line| {
             bytes += line.len() + 1;
@@ -116,6 +124,13 @@ impl FileCall<'_> {
             let none =
                 if by_content { "No line matches." } else { "No name matches. Set content_search to look inside." };
             lines.push(none.into());
+            if binary > 0 {
+                lines.push(format!("[Passed over as binary, or UTF-16 with no byte order mark: {binary}.]"));
+            }
+            if !pattern.is_ascii() {
+                lines
+                    .push("[Files may encode letters beyond ASCII another way. Try a wildcard in their place.]".into());
+            }
         }
         if search.check().is_err() {
             lines.push(format!("[Stopped after {} s. Narrow the path.]", TIME_LIMIT.as_secs()));
@@ -156,11 +171,12 @@ impl Search<'_> {
             parts
         });
         parts.sort_unstable_by_key(|(order, _)| *order);
-        let mut all = Found { lines: Vec::new(), left_out: walk.left_out, unreadable: walk.unreadable };
+        let mut all = Found { left_out: walk.left_out, unreadable: walk.unreadable, ..Found::default() };
         for (_, part) in parts {
             all.lines.extend(part.lines);
             all.left_out.extend(part.left_out);
             all.unreadable += part.unreadable;
+            all.binary += part.binary;
         }
         all
     }
@@ -197,19 +213,19 @@ impl Search<'_> {
         found: &mut Found,
     ) -> io::Result<()> {
         let path = folder.path.join(name);
-        let mut level = self.workspace.grade(&path, false, self.stop).level;
-        if self.subject.knows(level) {
+        let mut grade = self.workspace.grade(&path, false, self.stop);
+        if self.subject.knows(grade.level) {
             let (file, metadata) = open_file(&folder.dir, name)?;
             if metadata.nlink() > 1 {
                 let marks = self.marks.get_or_init(|| self.workspace.marks(self.stop).ok());
-                level = Workspace::linked_level(marks.as_ref().ok_or(io::ErrorKind::Interrupted)?, &path);
+                grade = grade.with_other_names(marks.as_ref().ok_or(io::ErrorKind::Interrupted)?, &path);
             }
-            if self.subject.knows(level) {
+            if self.subject.knows(grade.level) {
                 // The length spares a last read, which would only find the end.
                 return self.lines(searcher, regex, &path, file.take(metadata.len()), found);
             }
         }
-        found.left_out.insert(level);
+        found.left_out.insert(grade.level);
         Ok(())
     }
 
@@ -221,11 +237,22 @@ impl Search<'_> {
         source: impl Read,
         found: &mut Found,
     ) -> io::Result<()> {
-        let sink = Lossy(|number, line: &str| {
-            found.lines.push(format!("{}:{number}: {}", shown(path, false), excerpt(regex, line)));
-            Ok(found.lines.len() <= MAX_RESULTS)
-        });
-        searcher.search_reader(regex, Checked(source, || self.check()), sink)
+        searcher.search_reader(regex, Checked(source, || self.check()), Matches { regex, path, found })
+    }
+}
+
+impl Sink for Matches<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch) -> io::Result<bool> {
+        let (number, text) = (line.line_number().unwrap_or_default(), String::from_utf8_lossy(line.bytes()));
+        self.found.lines.push(format!("{}:{number}: {}", shown(self.path, false), excerpt(self.regex, &text)));
+        Ok(self.found.lines.len() <= MAX_RESULTS)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.found.binary += 1;
+        Ok(false)
     }
 }
 

@@ -121,6 +121,13 @@ impl FileCall<'_> {
         }
         let allowed = self.subject.may_write(grade.floor).and(self.subject.may_read(grade.level));
         allowed.map_err(|refusal| self.unwritable(typed, refusal))?;
+        if grade.level > grade.floor && place.metadata.is_some() {
+            return Err(Problem::Refused(format!(
+                "{typed} is {} by its content or by another name for it, and a change could leave that in a {} file. \
+                 Ask the user to label it in the spec, under each of its names.",
+                grade.level, grade.floor
+            )));
+        }
         for new in place.path.ancestors().take_while(|path| !self.workspace.exists(path)) {
             let holder = new.parent().unwrap_or(new);
             if !labels.spells_out(new, &place.path) {

@@ -18,6 +18,18 @@ async fn a_file_is_read_in_pages_whatever_its_form() {
 }
 
 #[tokio::test]
+async fn a_search_that_finds_nothing_says_what_it_could_not_have_found() {
+    let site = Site::with(&[("unmarked.txt", "o\0t\0t\0e\0r\0"), ("decomposed.txt", "cafe\u{301}")]);
+    site.write("latin.txt", b"caf\xe9");
+    site.write("marked.txt", b"\xff\xfee\0e\0l\0");
+    let mut member = site.member("");
+    member.grep("otter").await.shows("no byte order mark: 1.");
+    member.grep("café").await.shows("Try a wildcard");
+    assert_eq!(member.grep("caf.*").await.done().lines().count(), 2);
+    assert_eq!(member.grep("eel").await.done(), "marked.txt:1: eel");
+}
+
+#[tokio::test]
 async fn a_huge_file_a_pipe_and_a_link_loop_get_an_answer() {
     let site = Site::with(&[("huge", &"needle\n".repeat(20_000))]);
     fs::File::options().append(true).open(site.work.join("huge")).unwrap().set_len(10 << 30).unwrap();

@@ -113,3 +113,14 @@ async fn a_member_can_write_a_fixture_but_no_secret() {
     member.run("cat tests/.env").await.shows("A=2");
     assert_eq!(member.subject.taint(), Level::Public);
 }
+
+#[tokio::test]
+async fn a_change_never_lowers_what_is_in_a_file() {
+    let site = Site::with(&[("finance/q3.txt", SECRET), (".npmrc", &format!("_authToken={SECRET}"))]);
+    site.shell("ln finance/q3.txt twin");
+    let member = site.member(FINANCE);
+    for (path, old) in [("twin", "margin"), ("finance/q3.txt", "margin"), (".npmrc", "_authToken")] {
+        member.teammate(Level::Restricted).edit(path, old, "a").await.refused("in a PUBLIC file");
+    }
+    member.teammate(Level::Public).grep("8841").await.lacks("-8841");
+}

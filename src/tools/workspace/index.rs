@@ -153,7 +153,7 @@ impl Index {
         }
         for (device, (inode, own)) in all() {
             if let Some(joint) = joint.get_mut(&(device, inode)) {
-                *joint = Grade { level: joint.level.max(own.level), floor: joint.floor.min(own.floor) };
+                *joint = joint.joined(own);
             }
         }
         for (path, folder) in &self.folders {

@@ -51,6 +51,19 @@ impl Grade {
     fn fixed(level: Level) -> Self {
         Self { level, floor: level }
     }
+
+    /// For one file under two names.
+    fn joined(self, other: Self) -> Self {
+        Self { level: self.level.max(other.level), floor: self.floor.min(other.floor) }
+    }
+
+    /// The grade of the file at `path` once every name for it is counted.
+    pub fn with_other_names(self, marks: &Marks, path: &Path) -> Self {
+        match marks.get(path) {
+            Some(Mark::File(joint)) => self.joined(*joint),
+            _ => self,
+        }
+    }
 }
 
 impl Workspace {
@@ -118,14 +131,6 @@ impl Workspace {
     /// Every place that differs from the folder that holds it, as of now.
     pub fn marks(&self, stop: &Stop) -> io::Result<Arc<Marks>> {
         self.index.lock().unwrap_or_else(PoisonError::into_inner).refresh(self, stop)
-    }
-
-    /// The level of a path's content once every name for it is counted.
-    pub fn linked_level(marks: &Marks, path: &Path) -> Level {
-        match marks.get(path) {
-            Some(Mark::File(grade)) => grade.level,
-            _ => Level::Public,
-        }
     }
 
     /// The level of a path in a `.git`. The history of a nested repository is not looked into.

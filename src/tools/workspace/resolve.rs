@@ -12,7 +12,7 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 
 use super::{Grade, Workspace, is_git};
 use crate::{
-    classification::{Level, Subject},
+    classification::Subject,
     tools::{
         jobs::Stop,
         problem::{Problem, Result},
@@ -75,8 +75,7 @@ impl Workspace {
     pub fn grade_of(&self, place: &Place, stop: &Stop) -> io::Result<Grade> {
         let grade = self.grade(&place.path, place.is_dir(), stop);
         let is_shared = place.metadata.as_ref().is_some_and(|metadata| metadata.is_file() && metadata.nlink() > 1);
-        let linked = if is_shared { Self::linked_level(&*self.marks(stop)?, &place.path) } else { Level::Public };
-        Ok(Grade { level: grade.level.max(linked), ..grade })
+        Ok(if is_shared { grade.with_other_names(&*self.marks(stop)?, &place.path) } else { grade })
     }
 
     /// `..` is taken by name, so that a path can't probe a folder on its way through.
