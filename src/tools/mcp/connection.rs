@@ -11,8 +11,11 @@ use http::{HeaderName, HeaderValue};
 use rmcp::{
     Peer, RoleClient, ServiceExt,
     model::{ClientCapabilities, ClientConfig, Implementation},
-    service::RunningService,
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    service::{ClientInitializeError, RunningService},
+    transport::{
+        StreamableHttpClientTransport,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+    },
 };
 use tokio::{io::AsyncReadExt, process::ChildStderr, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -155,8 +158,17 @@ async fn over_http(
     let session = client().serve(StreamableHttpClientTransport::with_client(http, settings)).await;
     session.map_err(|error| match error.is_authorization_required() {
         true => "wants a login. Give it a token in `headers`".into(),
-        false => format!("did not answer as one at {url} ({})", network::root_cause(&error)),
+        false => format!("did not answer as an MCP server at {url} ({})", cause_of(&error)),
     })
+}
+
+/// The library's own words name its types, and leave out the cause.
+fn cause_of(error: &ClientInitializeError) -> String {
+    let ClientInitializeError::TransportError { error, .. } = error else { return network::root_cause(error) };
+    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => network::root_cause(error),
+        _ => network::root_cause(error),
+    }
 }
 
 /// Puts each variable's value in place of its `${NAME}`.

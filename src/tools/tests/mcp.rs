@@ -86,6 +86,11 @@ async fn a_server_over_http_gets_its_headers() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("url = 'http://{}/mcp'", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(over_http))).into_future());
+    // Bound, so that no other program has the port, and not listening.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let error = member_with(&site, &format!("url = 'http://{}'", closed.local_addr().unwrap())).await.err().unwrap();
+    assert!(error.contains("(Connection refused"), "{error}");
     let error = member_with(&site, &url).await.err().unwrap();
     assert!(error.contains("wants a login"), "{error}");
     let mut member = member_with(&site, &format!("{url}\nheaders.Authorization = 'Bearer ${{TOKEN}}'")).await.unwrap();
