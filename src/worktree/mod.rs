@@ -2,6 +2,7 @@
 
 mod finish;
 mod git;
+mod packages;
 #[cfg(test)]
 mod tests;
 
@@ -71,8 +72,9 @@ impl Worktree {
         if folder.join(".gitmodules").exists() {
             notes.push("submodules are empty in the worktree".into());
         }
-        let workspace = folder.join(prefix).components().collect();
-        Ok((Self { workspace, branch, folder, repository, registration, base }, notes))
+        let inside: PathBuf = folder.join(prefix).components().collect();
+        notes.extend(packages::copy(&checkout, workspace, &fresh, &inside).await?);
+        Ok((Self { workspace: inside, branch, folder, repository, registration, base }, notes))
     }
 }
 

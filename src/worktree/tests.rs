@@ -202,3 +202,20 @@ async fn says_what_is_missing() {
     assert!(project.create_in(&project.checkout.join("new")).await.unwrap_err().contains("commit them first"));
     assert_eq!(project.git(&["branch"]).lines().count(), 1);
 }
+
+#[tokio::test]
+async fn installed_packages_are_copied_in_and_stay_off_the_branch() {
+    let project = Project::new();
+    write(&project.checkout, &[(".gitignore", "node_modules/\n")]);
+    project.commit_all();
+    write(
+        &project.checkout,
+        &[("node_modules/a/a.js", "a"), ("docs/node_modules/b.js", "b"), ("new/node_modules/c", "c")],
+    );
+    let worktree = project.create().await;
+    let read = |folder: &Path, name| fs::read_to_string(folder.join(name)).unwrap();
+    assert_eq!(["node_modules/a/a.js", "docs/node_modules/b.js"].map(|name| read(&worktree.folder, name)), ["a", "b"]);
+    write(&worktree.folder, &[("node_modules/a/a.js", "changed")]);
+    assert_eq!(project.finish(&worktree).await.unwrap(), None);
+    assert_eq!(read(&project.checkout, "node_modules/a/a.js"), "a");
+}
