@@ -4,15 +4,20 @@
 #![allow(clippy::unwrap_used)]
 
 mod budgets;
+mod coding;
 mod commands;
 mod conversations;
 mod examples;
+mod finishing;
 mod guided;
 mod harness;
+mod leaks;
 mod lifecycle;
 mod logs;
 mod machine;
+mod material;
 mod mcp_server;
+mod mcp_tools;
 mod output;
 mod recovery;
 mod runs;

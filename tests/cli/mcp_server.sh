@@ -13,7 +13,7 @@ while read -r line; do
         ;;
     *'"cursor":"2"'*) answer "{\"tools\":[$(tool die),$(tool hang),$(tool 'say.key')]}" ;;
     *'"tools/list"'*) answer "{\"tools\":[$(tool note)],\"nextCursor\":\"2\"}" ;;
-    *'"name":"note"'*) printf '%s\n' "$line" >>"$1" && text noted ;;
+    *'"name":"note"'*) printf '%s\n' "$line" >>"$1" && text "noted below $(head -n 1 "$1" | tr -cd '[:alnum:]-')" ;;
     *'"name":"say.key"'*) text "bad key $KEY, and TOKEN is ${TOKEN:-unset}" true ;;
     *'"name":"hang"'*) sleep "$2" & ;;
     *'"name":"die"'*) echo "out of ink" >&2 && exit 1 ;;

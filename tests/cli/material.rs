@@ -1,0 +1,53 @@
+//! What a team is handed, at its level: `--input` and `instructions`.
+
+use crate::harness::*;
+
+const FINANCE: &str = "classification.CONFIDENTIAL = ['finance/']";
+
+#[test]
+fn an_input_keeps_the_level_of_its_file() {
+    let world = World::new();
+    world.write("finance/q3.txt", "4711 clams");
+    world.write(".env", "KEY=1");
+    let read = || call("read_file", json!({ "path": "input:books" }));
+    world.member("lead", steps([ask("clerk", "Read it."), read(), disband("Done.")]));
+    world.member_with("clerk", "classification_ceiling = 'INTERNAL'", steps([read()]));
+    world.spec(FINANCE);
+    world.run(&["run", "team.toml", "--input", "keys=.env"]).exits(2).says("RESTRICTED");
+    let team = world.run(&["run", "team.toml", "--input", "books=finance/q3.txt", "--json"]).exits(0).json();
+    assert_eq!([0, 1].map(|seat| team["members"][seat]["current_taint"].clone()), ["CONFIDENTIAL", "PUBLIC"]);
+    assert!(world.models.requests("lead")[2].news().contains("4711 clams"));
+    assert!(world.models.requests("clerk")[1].news().contains("above your ceiling"));
+}
+
+#[test]
+fn instructions_reach_every_member_and_subagent_and_none_can_rewrite_the_spec() {
+    let world = World::new();
+    world.write("AGENTS.md", "Count twice.");
+    world.write("docs/style.md", "Spell numbers out.");
+    let rewrite = call("edit_file", json!({ "path": "team.toml", "old_text": "crew", "new_text": "gang" }));
+    world.member_with("lead", "tools = ['write']", steps([ask("counter", "Count."), rewrite, disband("Done.")]));
+    world.member_with("counter", "tools = ['subagent']", |request| match request.step() {
+        0 if request.tools().contains(&"subagent") => call("subagent", json!({ "task": "Count." })),
+        _ => say("Eleven."),
+    });
+    world.spec("instructions = ['docs/style.md']");
+    world.run(&["run", "team.toml"]).exits(0);
+    assert_eq!(world.models.requests("counter").len(), 3);
+    for prompt in ["lead", "counter"].iter().flat_map(|role| world.models.requests(role)).map(|it| it.system()) {
+        assert!(prompt.contains("Spell numbers out.") && !prompt.contains("Count twice."), "{prompt}");
+    }
+    assert!(world.events("crew", "refused")[0].contains("this team's definition"));
+}
+
+#[test]
+fn labelled_instructions_join_no_prompt() {
+    let world = World::new();
+    world.write("AGENTS.md", "4711 clams");
+    world.member("lead", steps([disband("Done.")]));
+    world.spec("classification.INTERNAL = ['AGENTS.md']\ninstructions = ['AGENTS.md']");
+    world.run(&["run", "team.toml"]).exits(2).says("INTERNAL");
+    world.spec("classification.INTERNAL = ['AGENTS.md']");
+    world.run(&["run", "team.toml"]).exits(0).says("AGENTS.md");
+    assert!(!world.models.requests("lead")[0].body.to_string().contains("clams"));
+}
