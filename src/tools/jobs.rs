@@ -1,9 +1,14 @@
 //! Work that goes on outside a tool's future. It is told to stop when that future is dropped, and can be waited for.
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    thread,
+};
 
 use tokio::task::JoinHandle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+const MAX_THREADS: usize = 8;
 
 #[derive(Default)]
 pub struct Jobs {
@@ -68,4 +73,18 @@ impl Jobs {
         self.tracker.close();
         self.tracker.wait().await;
     }
+}
+
+/// Runs `work` on this thread and on others, `wanted` in all if there are cores for them, and joins what they give.
+pub fn side_by_side<T: Send>(wanted: usize, work: impl Fn() -> Vec<T> + Sync) -> Vec<T> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(wanted).min(MAX_THREADS);
+    thread::scope(|scope| {
+        let others: Vec<_> =
+            (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
+        let mut all = work();
+        for other in others {
+            all.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        all
+    })
 }

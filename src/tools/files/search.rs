@@ -9,7 +9,6 @@ use std::{
         Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
-    thread,
     time::{Duration, Instant},
 };
 
@@ -26,7 +25,7 @@ use crate::{
     classification::{Level, Subject},
     tools::{
         arguments::Arguments,
-        jobs::{Checked, Stop},
+        jobs::{Checked, Stop, side_by_side},
         problem::{Problem, Result},
         workspace::{Marks, Workspace, is_git, open_file},
     },
@@ -36,7 +35,6 @@ const MAX_RESULTS: usize = 200;
 const MAX_SHOWN_LINE_BYTES: usize = 240;
 const MAX_LINE_BYTES: usize = 16 << 20;
 const MAX_PATTERN_BYTES: usize = 4096;
-const MAX_THREADS: usize = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -160,16 +158,7 @@ impl Search<'_> {
             }
             parts
         };
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let mut parts = thread::scope(|scope| {
-            let others: Vec<_> =
-                (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
-            let mut parts = work();
-            for other in others {
-                parts.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            parts
-        });
+        let mut parts = side_by_side(usize::MAX, work);
         parts.sort_unstable_by_key(|(order, _)| *order);
         let mut all = Found { left_out: walk.left_out, unreadable: walk.unreadable, ..Found::default() };
         for (_, part) in parts {

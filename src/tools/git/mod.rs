@@ -103,7 +103,7 @@ fn git_folders(top: &Path) -> Option<(PathBuf, PathBuf)> {
 
 fn fingerprint(paths: impl Iterator<Item = PathBuf>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    paths.for_each(|path| fs::metadata(path).ok().as_ref().map(Stamp::of).hash(&mut hasher));
+    paths.for_each(|path| Stamp::of(&path).hash(&mut hasher));
     hasher.finish()
 }
 

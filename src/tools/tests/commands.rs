@@ -57,10 +57,11 @@ async fn a_command_cannot_read_move_or_replace_what_is_higher() {
 #[tokio::test]
 async fn a_secret_that_appears_between_two_commands_is_hidden() {
     let site = Site::with(&[("a/b/.npmrc", "color=true")]);
+    (0..600).for_each(|number| site.write(&format!("{number}/file"), ""));
     let mut member = site.member("");
     member.run("cat a/b/.npmrc").await.shows("color");
     site.write("a/b/.npmrc", format!("_authToken={SECRET}"));
-    for path in ["a/b/.env", "a/new/deep/id_rsa", ".env"] {
+    for path in ["a/b/.env", "a/new/deep/id_rsa", ".env", "1/.env", "400/.env", "599/.env"] {
         site.write(path, SECRET);
         member.run("grep -r margin .").await.lacks(SECRET);
     }

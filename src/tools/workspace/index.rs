@@ -3,15 +3,19 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs, io,
+    fs, io, iter,
     os::unix::fs::{DirEntryExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Grade, Workspace, draft_level, is_git};
-use crate::{classification::Level, tools::jobs::Stop};
+use super::{Grade, Stamp, Workspace, draft_level, is_git};
+use crate::{
+    classification::Level,
+    tools::jobs::{Stop, side_by_side},
+};
+
+const FOLDERS_AT_A_TIME: usize = 256;
 
 /// Folders come before what they hold. The workspace itself is the empty path.
 pub type Marks = BTreeMap<PathBuf, Mark>;
@@ -24,28 +28,6 @@ pub enum Mark {
     Closed {
         is_dir: bool,
     },
-}
-
-/// Differs whenever a file's content or a folder's entries do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp {
-    device: u64,
-    inode: u64,
-    /// Unlike the time of modification, no program can set it.
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    pub fn of(metadata: &fs::Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) }
-    }
-
-    /// A second change within one tick of the file system's clock would leave the stamp as it is.
-    fn is_settled(self) -> bool {
-        let (seconds, nanos) = self.changed;
-        let tick = if nanos == 0 { Duration::from_secs(2) } else { Duration::from_millis(25) };
-        UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32) + tick < SystemTime::now()
-    }
 }
 
 #[derive(Default)]
@@ -74,12 +56,7 @@ struct Folder {
 
 impl Index {
     pub fn refresh(&mut self, workspace: &Workspace, stop: &Stop) -> io::Result<Arc<Marks>> {
-        let is_stale = |path: &Path, folder: &Folder| {
-            let now = fs::symlink_metadata(workspace.path.join(path));
-            !now.is_ok_and(|now| Some(Stamp::of(&now)) == folder.stamp)
-        };
-        let stale = self.folders.iter().rev().filter(|(path, folder)| is_stale(path, folder));
-        self.unread.extend(stale.map(|(path, _)| path.clone()));
+        self.unread.extend(self.stale(workspace)?.into_iter().rev());
         if self.folders.is_empty() {
             self.unread.push(PathBuf::new());
         }
@@ -96,6 +73,20 @@ impl Index {
         let marks = Arc::new(self.with_hard_links(workspace, by_name.clone()));
         self.last = Some((by_name, marks.clone()));
         Ok(marks)
+    }
+
+    /// Every command waits for this, and in a large tree it takes longer than the sandbox does to start.
+    fn stale(&self, workspace: &Workspace) -> io::Result<Vec<PathBuf>> {
+        let (root, folders) = (workspace.folder(Path::new(""))?, Vec::from_iter(&self.folders));
+        let parts = Mutex::new(folders.chunks(FOLDERS_AT_A_TIME));
+        let next_part = || parts.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let is_stale = |(path, folder): &&(&PathBuf, &Folder)| {
+            folder.stamp.is_none() || Stamp::inside(&root, path) != folder.stamp
+        };
+        let work = || iter::from_fn(next_part).flatten().filter(is_stale).map(|(path, _)| (*path).clone()).collect();
+        let mut stale = side_by_side(folders.len().div_ceil(FOLDERS_AT_A_TIME), work);
+        stale.sort_unstable();
+        Ok(stale)
     }
 
     fn read_next(&mut self, workspace: &Workspace) {
@@ -176,17 +167,14 @@ impl Folder {
     /// Also gives the folders inside.
     fn read(workspace: &Workspace, path: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
         let absolute = workspace.path.join(path);
+        let stamp = Stamp::inside(rustix::fs::CWD, &absolute).filter(|stamp| stamp.is_settled());
         let metadata = fs::symlink_metadata(&absolute)?;
         if !metadata.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
         }
         let naming = workspace.labels.naming(path, true);
-        let mut folder = Self {
-            stamp: Some(Stamp::of(&metadata)).filter(|stamp| stamp.is_settled()),
-            device: metadata.dev(),
-            level: workspace.labels.level_of(path, true),
-            ..Self::default()
-        };
+        let mut folder =
+            Self { stamp, device: metadata.dev(), level: workspace.labels.level_of(path, true), ..Self::default() };
         let mut children = Vec::new();
         for entry in fs::read_dir(absolute)? {
             let entry = entry?;

@@ -2,6 +2,7 @@
 
 mod index;
 mod resolve;
+mod stamp;
 
 use std::{
     fs,
@@ -13,8 +14,9 @@ use std::{
 use sha2::{Digest, Sha256};
 
 pub use self::{
-    index::{Mark, Marks, Stamp},
+    index::{Mark, Marks},
     resolve::{Place, open_file},
+    stamp::Stamp,
 };
 use super::{Setup, gate::Gate, git::Repository, jobs::Stop};
 use crate::classification::{Level, Naming, PathLabels, Suspicion, fold_path, holds_secret};
