@@ -3,6 +3,8 @@
 use crate::{harness::*, teams::*};
 
 const BRISK: &str = "idle_timeout_seconds = 0.1";
+/// So that a member can't be idle before a slow lead has asked it anything.
+const BUSY_AT_ONCE: &str = "initial_task = 'Count.'";
 
 #[track_caller]
 fn until_member(world: &World, seat: usize, status: &str) {
@@ -17,8 +19,8 @@ fn last_request(world: &World, role: &str) -> Request {
 #[test]
 fn an_idle_member_is_nudged_once_and_retired_and_comes_back_with_its_history() {
     let (world, gate) = (World::new(), Gate::default());
-    world.member("lead", steps([ask("counter", "Count."), ask("counter", "Again.").held_by(&gate), disband("Done.")]));
-    world.member("counter", |request| say(&format!("answer-{}", request.step())));
+    world.member("lead", steps([wait(), ask("counter", "Again.").held_by(&gate), disband("Done.")]));
+    world.member_with("counter", BUSY_AT_ONCE, |request| say(&format!("answer-{}", request.step())));
     world.create(BRISK);
     gate.until_reached(1);
     until_member(&world, 1, "completed");
@@ -36,14 +38,16 @@ fn an_idle_member_is_nudged_once_and_retired_and_comes_back_with_its_history() {
 
 #[test]
 fn whoever_works_or_is_owed_an_answer_is_not_idle() {
-    let (world, gate) = held();
+    let (world, gate) = (World::new(), Gate::default());
+    world.member("lead", steps([wait(), disband("Done.")]));
+    world.member_with("counter", BUSY_AT_ONCE, steps([say("Eleven.").held_by(&gate)]));
     // Its retirement shows that twice the timeout has passed.
     world.member("bystander", |_| say("Idle."));
     world.create(BRISK);
     gate.until_reached(1);
+    until_member(&world, 0, "idle");
     until_member(&world, 2, "completed");
-    let team = world.status("crew");
-    assert_eq!([&team["members"][0]["status"], &team["members"][1]["status"]], ["idle", "active"]);
+    assert_eq!(world.status("crew")["members"][1]["status"], "active");
     gate.open();
     world.run(&["wait", "crew"]).exits(0);
     assert_eq!(["lead", "counter"].map(|role| world.models.requests(role).len()), [2, 1]);
@@ -52,7 +56,7 @@ fn whoever_works_or_is_owed_an_answer_is_not_idle() {
 #[test]
 fn the_lead_is_woken_by_a_failure_and_resume_revives_the_member() {
     let world = listening();
-    world.member_with("counter", "initial_task = 'Count.'", |_| fail(404, "no such model"));
+    world.member_with("counter", BUSY_AT_ONCE, |_| fail(404, "no such model"));
     create_interactive(&world, "");
     assert!(last_request(&world, "lead").heard().contains("no such model"));
     let team = world.status("crew");
