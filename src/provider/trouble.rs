@@ -82,6 +82,10 @@ const SIGNS: &[(Class, &[&str])] = &[
     (Class::RateLimit, &["rate_limit_e"]),
 ];
 
+/// Codes by which an error inside a stream, which has no status, says that the request itself is refused.
+const REFUSALS: [&str; 5] =
+    ["invalid_request_error", "permission_error", "invalid_prompt", "_policy", "data_residency_mismatch"];
+
 impl Trouble {
     pub fn new(class: Class, words: impl Into<String>) -> Self {
         Self { class, words: words.into(), wait: None }
@@ -117,6 +121,7 @@ impl Trouble {
             Some(413) => Class::ContextFull,
             Some(429) => Class::RateLimit,
             Some(400..500) => Class::Permanent(Mistake::Other),
+            None if REFUSALS.iter().any(|sign| text.contains(sign)) => Class::Permanent(Mistake::Other),
             _ => Class::Passing,
         };
         let mut details = error["details"].as_array().into_iter().flatten();

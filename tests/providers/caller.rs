@@ -28,10 +28,14 @@ pub fn environment() -> Environment {
 }
 
 pub fn spec(server: &Server, model: &str) -> ModelSpec {
+    spec_at(server.api, &server.url(), model)
+}
+
+pub fn spec_at(api: Api, url: &str, model: &str) -> ModelSpec {
     let provider = ProviderSpec {
         name: "lab".into(),
-        api: server.api,
-        base_url: server.url().parse().unwrap(),
+        api,
+        base_url: url.parse().unwrap(),
         api_key_env: Some("LAB_KEY".into()),
         max_concurrency: 16,
         max_retries: 8,
@@ -110,9 +114,15 @@ impl Caller {
         self.model.complete(call).await
     }
 
-    /// Gets a reply, and adds it to the conversation with a result for each of its calls, or else a new message.
+    /// Gets a reply, and records it.
     pub async fn step(&mut self) -> Reply {
         let reply = self.call().await.result.unwrap().reply;
+        self.record(reply.clone());
+        reply
+    }
+
+    /// Adds `reply` to the conversation with a result for each of its calls, or else a new message.
+    pub fn record(&mut self, reply: Reply) {
         self.push(Message::Assistant(reply.clone()));
         for call in &reply.calls {
             let text = format!("{} gave 11", call.name);
@@ -121,7 +131,6 @@ impl Caller {
         if reply.calls.is_empty() {
             self.push(Message::User("Go on.".into()));
         }
-        reply
     }
 
     pub fn push(&mut self, message: Message) {

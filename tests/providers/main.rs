@@ -5,6 +5,8 @@
 
 mod caller;
 mod conversations;
+mod damage;
+mod live;
 mod mistakes;
 mod models;
 mod network;

@@ -120,9 +120,11 @@ async fn a_reply_without_end_is_given_up() {
 
 #[tokio::test]
 async fn a_line_without_end_is_given_up() {
-    let endless = Answer::Stream(vec![bytes("data: "), Piece::Endless(vec![b'x'; 1 << 20], Duration::ZERO)]);
-    let server = Server::playing(Api::OpenaiChat, [endless]).await;
-    assert_has(&Caller::of(&server).failure().await, &["no end"]);
+    for api in [Api::OpenaiChat, Api::Ollama] {
+        let endless = Answer::Stream(vec![bytes("data: "), Piece::Endless(vec![b'x'; 1 << 20], Duration::ZERO)]);
+        let server = Server::playing(api, [endless]).await;
+        assert_has(&Caller::of(&server).failure().await, &["no end"]);
+    }
 }
 
 fn gemini_quota(id: &str) -> Value {
@@ -185,6 +187,34 @@ async fn a_permanent_error_ends_the_call_in_the_providers_words() {
             assert_eq!(server.requests().len(), 1);
         })
         .await;
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_inside_a_stream_is_not_retried() {
+    let codes = [
+        (Api::OpenaiResponses, "server_error", "invalid_prompt"),
+        (Api::OpenaiResponses, "server_error", "bio_policy"),
+        (Api::Anthropic, "overloaded_error", "invalid_request_error"),
+    ];
+    for (api, passing, refusal) in codes {
+        let server =
+            Server::playing(api, [Answer::Stream(vec![bytes(overloaded(api).replace(passing, refusal))])]).await;
+        Caller::of(&server).failure().await;
+        assert_eq!(server.requests().len(), 1, "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_finish_reason_that_names_a_failure_is_retried() {
+    let reasons = [
+        (Api::Anthropic, "end_turn", "schema_enforcement_failed"),
+        (Api::Gemini, "STOP", "MALFORMED_FUNCTION_CALL"),
+        (Api::Gemini, "STOP", "TOO_MANY_TOOL_CALLS"),
+    ];
+    for (api, fine, failed) in reasons {
+        let fault = Answer::Stream(vec![bytes(say("Void.").events(api, None).concat().replace(fine, failed))]);
+        assert_has(&retried(api, fault, None).await, &[failed]);
     }
 }
 

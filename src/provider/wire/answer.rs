@@ -21,7 +21,8 @@ const MAX_ID_BYTES: usize = 64;
 /// Mistral's models take ids of exactly nine letters and digits, and all others take those too.
 const MINTED_ID_LENGTH: usize = 9;
 /// Parts of the finish reasons, in lower case, by which servers say that they failed.
-const FAILED_FINISHES: [&str; 7] = ["error", "malformed", "unexpected", "other", "abort", "insufficient", "missing"];
+const FAILED_FINISHES: [&str; 9] =
+    ["error", "failed", "too_many", "malformed", "unexpected", "other", "abort", "insufficient", "missing"];
 
 /// A reply that the provider has ended.
 pub struct Answer(pub(super) CompletionResponse);

@@ -1,5 +1,7 @@
 //! Reads one reply from the chunks of a body.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use futures::{FutureExt, StreamExt};
 use rig_core::{
     ProviderError,
@@ -68,7 +70,7 @@ impl Decoder {
     }
 
     pub fn finish(self) -> Result<Answer, Trouble> {
-        let response = self.events.finish().now_or_never().unwrap_or(Err(ProviderError::Truncated));
+        let response = poll_once(self.events.finish())?.unwrap_or(Err(ProviderError::Truncated));
         response.map(Answer).map_err(trouble)
     }
 
@@ -80,7 +82,7 @@ impl Decoder {
             return Err(trouble);
         }
         self.inbox.put(frame);
-        while let Some(item) = self.events.next().now_or_never() {
+        while let Some(item) = poll_once(self.events.next())? {
             match item.transpose().map_err(trouble)? {
                 Some(Item::Event(StreamEvent::Text { text, .. })) => {
                     self.content_bytes += text.len();
@@ -99,6 +101,12 @@ impl Decoder {
         }
         Ok(())
     }
+}
+
+/// What rig has ready. It can panic on what a server sends, such as counts that overflow: that costs one attempt.
+fn poll_once<T>(reading: impl Future<Output = T>) -> Result<Option<T>, Trouble> {
+    catch_unwind(AssertUnwindSafe(|| reading.now_or_never()))
+        .map_err(|_| Trouble::new(Class::Passing, "the reply could not be read"))
 }
 
 /// An error inside a stream. rig would miss one that comes with `choices`, and write the others to the log, key and all.
