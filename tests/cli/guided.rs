@@ -24,28 +24,41 @@ fn parrot(request: &Request) -> Reply {
 }
 
 #[test]
-fn a_researcher_picks_files_and_the_lead_writes_the_result_in_one_request_each() {
+fn a_researcher_sees_the_best_passages_and_the_lead_writes_the_result_in_one_request_each() {
     let world = World::new();
     let filler = "The mill wheel turns all day.\n\n".repeat(400);
     world.write("river.txt", format!("A survey of the river.\n\n{filler}We saw 11 otters.\n\n{filler}"));
     world.write("hill.txt", "A survey of the hill.");
-    world.write("town.txt", "A survey of the town.");
     world.member("lead", |request| say(if request.heard().contains("From finder:\n11") { " Eleven. " } else { "?" }));
-    world.member("finder", |request| match format_of(request) {
-        Value::Null => say(if request.heard().contains("We saw 11 otters.") { "11" } else { "?" }),
-        _ => choose(json!({ "best": "river.txt", "second_best": "hill.txt" })),
-    });
+    world.member("finder", |request| say(if request.heard().contains("We saw 11 otters.") { "11" } else { "?" }));
     guide(&world, &["lead", "finder"], "models.'test/finder'.context_window = 4096");
     assert_eq!(world.run(&["run", "team.toml"]).exits(0).stdout, "Eleven.\n");
 
     let (finder, lead) = (world.models.requests("finder"), world.models.requests("lead"));
-    assert_eq!((finder.len(), lead.len()), (2, 1));
-    assert_eq!(format_of(&finder[0])["properties"]["best"]["enum"], json!(["hill.txt", "river.txt", "town.txt"]));
-    assert!(finder[0].heard().contains("- hill.txt: A survey of the hill.\n"));
+    assert_eq!((finder.len(), lead.len()), (1, 1));
     for request in finder.iter().chain(&lead) {
         assert!(request.tools().is_empty() && request.messages().len() == 2 && request.body["temperature"] == 0);
         assert!(request.heard().len() < 2500 && request.heard().trim_end().ends_with("Count the otters."));
+        assert!(!request.heard().contains("hill"));
     }
+}
+
+#[test]
+fn of_many_files_those_that_the_model_picks_are_read_and_those_whose_names_fit() {
+    let world = World::new();
+    (10..70).for_each(|number| world.write(&format!("{number}.txt"), "A survey."));
+    world.write("68.txt", format!("{}\nWe saw 11 otters.", "A survey. ".repeat(20)));
+    world.write("otters.txt", "And one more.");
+    world.member("lead", |request| match format_of(request) {
+        Value::Null => parrot(request),
+        _ => choose(json!({ "best": "68.txt", "second_best": "10.txt" })),
+    });
+    guide(&world, &["lead"], "");
+    let result = world.run(&["run", "team.toml"]).exits(0).stdout.clone();
+    assert!(result.contains("We saw 11 otters.") && result.contains("And one more."), "{result}");
+    let choosing = &world.models.requests("lead")[0];
+    assert_eq!(format_of(choosing)["properties"]["best"]["enum"].as_array().unwrap().len(), 61);
+    assert!(choosing.heard().contains("- 10.txt: A survey.\n"));
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub struct Job {
     /// Empty when nothing is asked of the member.
     pub goal: String,
     findings: Vec<Finding>,
+    /// Files that were read many at once, in case they bear on the goal.
+    skimmed: Vec<Finding>,
     /// Senders whose messages have not been opened.
     pub sealed: Vec<String>,
     pub delegation: Delegation,
@@ -59,7 +61,7 @@ impl Job {
                 }
                 Message::Tool(result) => {
                     if let Some(call) = calls.iter().find(|call| call.id == result.call_id) {
-                        job.called(call, result, outline);
+                        job.called(call, result, calls.len() > 1, outline);
                     }
                 }
             }
@@ -69,9 +71,12 @@ impl Job {
 
     /// What has been found, cut to the `room` bytes that bear most on the goal. Ends in a blank line, if it has any.
     pub fn material(&self, room: usize) -> String {
-        let texts: Vec<_> = self.findings.iter().map(|finding| finding.text.as_str()).collect();
-        let kept = self.findings.iter().zip(excerpt::passages(&texts, &self.goal, room));
-        kept.map(|(finding, text)| format!("{}:\n{}\n\n", finding.source, text.trim())).collect()
+        let files: Vec<_> = self.skimmed.iter().map(|file| (file.source.as_str(), file.text.as_str())).collect();
+        let files = excerpt::contenders(&files, &self.goal).into_iter().map(|at| &self.skimmed[at]);
+        let findings: Vec<_> = files.chain(&self.findings).collect();
+        let texts: Vec<_> = findings.iter().map(|finding| finding.text.as_str()).collect();
+        let kept = findings.iter().zip(excerpt::passages(&texts, &self.goal, room));
+        kept.filter_map(|(finding, text)| Some(format!("{}:\n{}\n\n", finding.source, text?.trim()))).collect()
     }
 
     fn receive(&mut self, mail: &str, outline: &Outline) {
@@ -125,7 +130,7 @@ impl Job {
         self.find("Earlier", &format!("{goal}\nYou answered: {}", reply.text));
     }
 
-    fn called(&mut self, call: &ToolCall, result: &ToolResult, outline: &Outline) {
+    fn called(&mut self, call: &ToolCall, result: &ToolResult, is_one_of_many: bool, outline: &Outline) {
         let arguments: Value = call.parse().unwrap_or_default();
         match call.name.as_str() {
             WAIT => {}
@@ -140,6 +145,7 @@ impl Job {
             DISBAND => {
                 (self.delegation, self.actions) = (Delegation::default(), 0);
                 self.files_read.clear();
+                self.skimmed.clear();
                 self.refusals += 1;
                 self.find("The last attempt was refused", &result.text);
             }
@@ -148,7 +154,8 @@ impl Job {
                 match arguments["path"].as_str().filter(|_| name == READ) {
                     Some(path) => {
                         self.files_read.push(path.into());
-                        self.find(&format!("File {path}"), &result.text);
+                        let file = Finding { source: format!("File {path}"), text: result.text.clone() };
+                        if is_one_of_many { self.skimmed.push(file) } else { self.findings.push(file) }
                     }
                     None => {
                         let arguments = excerpt::start(&call.arguments, MAX_SOURCE_BYTES);

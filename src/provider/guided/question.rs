@@ -48,7 +48,8 @@ impl Question {
     }
 
     fn text_and_format(&self) -> (String, Option<Value>) {
-        let goal = excerpt::passages(&[&self.job.goal], last_line(&self.job.goal), self.room).concat();
+        let goal = excerpt::passages(&[&self.job.goal], last_line(&self.job.goal), self.room);
+        let goal: String = goal.into_iter().flatten().collect();
         let material = || self.job.material(self.room);
         match &self.kind {
             Kind::Teammates => {
@@ -104,7 +105,7 @@ impl Question {
     fn unread_files(&self, goal: &str) -> (String, Value) {
         let is_unread = |file: &&FilePreview| !self.job.files_read.contains(&file.path);
         let files: Vec<_> = self.outline.files.iter().filter(is_unread).collect();
-        let lines: Vec<_> = files.iter().map(|file| list_line(&file.path, &file.first_words)).collect();
+        let lines: Vec<_> = files.iter().map(|file| file_line(file)).collect();
         let shown = excerpt::most_relevant(&lines, goal, self.room / 2);
         (shown.iter().map(|at| lines[*at].as_str()).collect(), one_of(shown.iter().map(|at| files[*at].path.as_str())))
     }
@@ -127,7 +128,11 @@ impl Question {
             }
             Kind::Files => {
                 let paths = self.outline.files.iter().map(|file| file.path.as_str());
-                Some(reading(picked(choice()?.as_object()?.values(), paths)?.into_iter().take(FILES_TO_READ)))
+                let chosen = picked(choice()?.as_object()?.values(), paths)?;
+                let others = self.outline.files.iter().filter(|file| !chosen.contains(&file.path.as_str()));
+                let (paths, lines): (Vec<_>, Vec<_>) = others.map(|file| (file.path.as_str(), file_line(file))).unzip();
+                let likely = excerpt::ranked(&lines, &self.job.goal).into_iter().map(|at| paths[at]);
+                Some(reading(chosen.into_iter().chain(likely).take(FILES_TO_READ)))
             }
             Kind::Action(actions) => {
                 let action = choice()?.get_mut("action")?.take();
@@ -179,6 +184,10 @@ fn last_line(text: &str) -> &str {
 
 fn list_line(name: &str, about: &str) -> String {
     format!("- {name}: {}\n", excerpt::start(about, MAX_DESCRIPTION_BYTES).replace('\n', " "))
+}
+
+fn file_line(file: &FilePreview) -> String {
+    list_line(&file.path, &file.first_words)
 }
 
 fn action_format(action: &Action, paths: Option<&Value>) -> Value {

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::{DISBAND, OPEN, READ, SEND, WAIT, call, calling, delegating, job::Job, reading, wait};
 use crate::conversation::{Outline, Reply, ToolDef};
 
-/// How many files a member that can only read picks for one request.
-pub const FILES_TO_READ: usize = 2;
+/// How many files a member that can only read goes through for one request. A small model picks files badly, while
+/// reading costs it nothing: it is shown only the best passages.
+pub const FILES_TO_READ: usize = 24;
 const MAX_ACTIONS: usize = 8;
 const MAX_REFUSALS: usize = 3;
 /// Tools that are no choice of the model's: the steps below call them, or they would only lead it astray.
@@ -22,7 +23,7 @@ pub enum Step {
 pub enum Kind {
     /// The teammates to work on the job, one after another.
     Teammates,
-    /// The files to read.
+    /// The files to read first, where there are too many to read all.
     Files,
     /// A call of one of these tools, or the answer.
     Action(Vec<Action>),

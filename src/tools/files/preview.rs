@@ -10,7 +10,7 @@ use crate::{
     tools::{Seen, jobs::Stop, workspace::Workspace},
 };
 
-const MAX_FILES: usize = 40;
+const MAX_FILES: usize = 200;
 const MAX_TRIED: usize = 400;
 const WORDS: usize = 24;
 const MAX_CHARACTERS: usize = 200;
