@@ -101,7 +101,12 @@ impl Trouble {
         let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
         let found = Self::of_error(Some(status.as_u16()), &body);
         let words = if found.words.is_empty() { status.canonical_reason().unwrap_or_default() } else { &found.words };
-        Self { words: format!("{} {words}", status.as_u16()), wait: stated_wait(headers).or(found.wait), ..found }
+        let code = format!("{} ", status.as_u16());
+        Self {
+            words: format!("{code}{}", words.trim_start_matches(&code)),
+            wait: stated_wait(headers).or(found.wait),
+            ..found
+        }
     }
 
     /// An error in any provider's shape. One from inside a stream has no `status`, unless it names one.

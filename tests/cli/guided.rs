@@ -44,6 +44,17 @@ fn a_researcher_sees_the_best_passages_and_the_lead_writes_the_result_in_one_req
 }
 
 #[test]
+fn a_question_about_files_is_answered_from_a_quoted_line() {
+    let world = World::new();
+    world.write("river.txt", "We saw 11 otters.");
+    world.write("hill.txt", "How many hares, who knows?");
+    world.member("lead", parrot);
+    guide(&world, &["lead"], "");
+    let result = world.run(&["run", "team.toml", "--task", "How many otters?"]).exits(0).stdout.clone();
+    assert!(result.starts_with("File river.txt:\nWe saw 11 otters.\n\nQuestion: How many otters?\nQuote"), "{result}");
+}
+
+#[test]
 fn of_many_files_those_that_the_model_picks_are_read_and_those_whose_names_fit() {
     let world = World::new();
     (10..70).for_each(|number| world.write(&format!("{number}.txt"), "A survey."));

@@ -85,7 +85,7 @@ async fn a_base_url_without_v1() {
         let server = Server::playing(api, []).await;
         let mut spec = spec(&server, "plain");
         spec.provider.base_url.set_path("");
-        assert_has(&Caller::new(&spec).failure().await, &["404", &format!("try {}", server.url())]);
+        assert_has(&Caller::new(&spec).failure().await, &["lab: 404 page not found", &format!("try {}", server.url())]);
     }
 }
 

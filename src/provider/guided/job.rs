@@ -79,6 +79,11 @@ impl Job {
         kept.filter_map(|(finding, text)| Some(format!("{}:\n{}\n\n", finding.source, text?.trim()))).collect()
     }
 
+    /// Whether the goal is a question, to be answered from files that were skimmed.
+    pub fn is_look_up(&self) -> bool {
+        !self.skimmed.is_empty() && self.goal.trim_end().ends_with(['?', '？'])
+    }
+
     fn receive(&mut self, mail: &str, outline: &Outline) {
         for parcel in Parcel::unwrap_all(mail) {
             let (from, body) = (&parcel.from, parcel.body());

@@ -83,6 +83,16 @@ impl Question {
                     actions.iter().map(|action| action_format(action, paths)).chain([answer]).collect();
                 (text, Some(object([("action", json!({ "anyOf": choices }))])))
             }
+            // Made to find the line first, a small model takes its figures from the text and not from habit.
+            Kind::Answer if self.job.is_look_up() && self.answer_format().is_none() => {
+                let material = self.job.material(self.room / 2);
+                (
+                    format!(
+                        "{material}Question: {goal}\nQuote the line above that has the answer, then answer briefly."
+                    ),
+                    None,
+                )
+            }
             Kind::Answer => match material() {
                 nothing if nothing.is_empty() => (goal, self.answer_format()),
                 material => {
