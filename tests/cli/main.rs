@@ -19,6 +19,7 @@ mod material;
 mod mcp_server;
 mod mcp_tools;
 mod output;
+mod quickstart;
 mod recovery;
 mod runs;
 mod socket;
