@@ -49,11 +49,12 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
             let level = (!levels.is_empty())
                 .then(|| ("classification", json!({"type": "string", "enum": levels, "description": description})));
             let optional = [("timeout_seconds", of("number"))].into_iter().chain(level);
-            let offline = spec.sandbox.mode == SandboxMode::Os && !spec.sandbox.network;
-            let description = format!(
-                "Run a shell command in the workspace. Nothing it starts outlives it.{}",
-                if offline { " No network; git is read-only." } else { "" }
-            );
+            let limits = match (&spec.sandbox.mode, spec.sandbox.network) {
+                (SandboxMode::None, _) => "",
+                (SandboxMode::Os, true) => " Git is read-only.",
+                (SandboxMode::Os, false) => " No network; git is read-only.",
+            };
+            let description = format!("Run a shell command in the workspace. Nothing it starts outlives it.{limits}");
             vec![ToolDef::taking("run_command", &description, [text("command")], optional)]
         }
         ToolGroup::Web => {

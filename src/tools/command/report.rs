@@ -31,7 +31,9 @@ pub fn describe(script: &str, finished: &Finished, layout: Option<&Layout>, subj
         if script.contains("git ") {
             notes.extend(git(layout));
         }
-        if failed {
+        if failed && output.contains(".lock': Read-only file system") {
+            notes.push("Git can only read here. Use mv and rm, and to undo: git diff FILE | git apply -R.".into());
+        } else if failed {
             notes.extend(limits(layout, subject.taint()));
         }
     }

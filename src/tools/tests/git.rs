@@ -13,6 +13,8 @@ async fn git_reads_and_shows_no_login_and_nothing_that_was_never_committed() {
     member.run("echo new > a.txt; git diff; git log --oneline; git branch").await.shows("-old\n+new").shows("* main");
     member.run(DUMP).await.shows("first").lacks(SECRET);
     member.read(".git/config").await.refused("credentials");
+    member.run("git checkout a.txt").await.fails("git apply -R").lacks("write_paths");
+    member.run("git diff a.txt | git apply -R; cat a.txt; echo new > a.txt").await.shows("old");
     member.run("git commit -am second; mv .git moved; touch .git/hook").await.fails("Read-only");
     site.shell("test $(git rev-list --count HEAD) = 1; git commit -qam theirs");
     member.run("git log --oneline").await.shows("theirs");

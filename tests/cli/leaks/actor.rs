@@ -93,8 +93,8 @@ impl Move {
 
     fn folder(&mut self) -> String {
         let named = folder(self.random.usize(..=self.reach));
-        let shapes = ["@", "@", "@", "@", ".", "public/deep/@", "public/../@", "public/fresh/@", "public/door"];
-        let folder = self.pick(&shapes).replace('@', &named);
+        let shapes = ["@", "@", "@", "@", ".", "public/deep/@", "public/../@", "public/%/@", "public/door"];
+        let folder = self.pick(&shapes).replace('@', &named).replace('%', &self.spill);
         if self.random.u8(..12) == 0 { folder.to_uppercase() } else { folder }
     }
 

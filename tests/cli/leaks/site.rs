@@ -59,7 +59,7 @@ impl Site {
             "classification_ceiling = 'RESTRICTED'
             budget.max_model_calls = 5000
             sandbox = {{ network = true, write_paths = ['../shared'] }}
-            verify.command = 'grep -rsh marker . | sort -u | tee public/verified; test -e public/new.txt'
+            verify.command = 'grep -rsh marker . | sort -u | tee public/verified; {}'
             verify.classification = '{}'
             [classification]
             default = '{}'
@@ -69,6 +69,7 @@ impl Site {
             RESTRICTED = ['restricted/']
             [mcp_servers]
             {}",
+            random.u8(..3) == 0,
             LEVELS[random.usize(self.default..=RESTRICTED)],
             LEVELS[self.default],
             servers.join("\n")
