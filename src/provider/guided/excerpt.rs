@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn documents_contend_by_name_and_text_in_any_script() {
         let documents = [
-            ("ferry", "It opened in 1931."),
+            ("ferry", "The route opened in 1931."),
             ("mill", "Who knows when?"),
             ("inn", "By the ferry."),
             ("港", "灯台は高い"),
