@@ -7,7 +7,6 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use crossterm::terminal::{WindowSize, window_size};
 use rustix::fs::FileType;
 use serde::Serialize;
 use tokio::{io::Interest, net::unix::pipe};
@@ -45,16 +44,8 @@ impl Stream {
 
     /// In columns: the terminal's, or 80 where there is none.
     pub fn width(self) -> u16 {
-        self.size().map_or(80, |size| size.columns)
-    }
-
-    /// In rows: the terminal's, or 24 where there is none.
-    pub fn height(self) -> u16 {
-        self.size().map_or(24, |size| size.rows)
-    }
-
-    fn size(self) -> Option<WindowSize> {
-        self.live.then(window_size)?.ok().filter(|size| size.columns > 0 && size.rows > 0)
+        let size = self.live.then(crossterm::terminal::window_size).and_then(io::Result::ok);
+        size.map(|size| size.columns).filter(|&columns| columns > 0).unwrap_or(80)
     }
 
     pub fn paint(self, style: Style, text: &str) -> String {

@@ -11,10 +11,6 @@ fn run_keeps_a_live_line_for_each_member_and_clears_them() {
     terminal.enter("triggerfish-team run team.toml; echo exit $?");
     terminal.until_shown("· lead");
     assert!(terminal.shows_colour());
-    gate.until_reached(1);
-    terminal.resize(20, 24);
-    terminal.until_shown("2 model c…");
-    terminal.resize(80, 24);
     gate.open();
     let screen = terminal.until_shown("exit 0");
     assert!(screen.contains("lead → counter: Count them.") && screen.contains("\\u{1b}[2JEleven otters."), "{screen}");

@@ -1,14 +1,6 @@
 //! The live lines at the foot of a terminal: one for each member, and one for the team.
-//!
-//! Between frames the cursor rests at the board's start. However a resize rewraps the lines, clearing from there down
-//! removes them all, which counting lines up from the end, as progress-bar libraries do, would not.
 
-use std::io::{self, Write};
-
-use crossterm::{
-    cursor::MoveUp,
-    terminal::{Clear, ClearType},
-};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
@@ -22,18 +14,23 @@ use crate::{
 };
 
 const MAX_ROLE_WIDTH: usize = 20;
-/// So that each line takes one row, however wide the terminal draws its characters.
-const NO_WRAP: &str = "\x1b[?7l";
-const WRAP: &str = "\x1b[?7h";
+/// Half of a small terminal, so that events still show above them.
+const MAX_MEMBERS: usize = 12;
 
 pub struct Board {
     team: TeamView,
     stream: Stream,
+    lines: MultiProgress,
+    bars: Vec<ProgressBar>,
 }
 
 impl Board {
     pub fn new(team: &TeamView, stream: Stream) -> Self {
-        Self { team: team.clone(), stream }
+        let lines = MultiProgress::new();
+        let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
+        let bars = (0..=team.members.len().min(MAX_MEMBERS))
+            .map(|_| lines.add(ProgressBar::no_length().with_style(style.clone())));
+        Self { team: team.clone(), stream, bars: bars.collect(), lines }
     }
 
     /// Shows with the next frame.
@@ -41,30 +38,29 @@ impl Board {
         self.team = team;
     }
 
-    /// Draws the board, below `lines` that stay. They are safe already, and each ends with a newline.
-    pub fn draw_below(&self, lines: &str) {
-        let board = self.lines();
-        // Some terminals take a clear from their top left corner for a new page, and would scroll on every frame.
-        let clear = format!("\r {}\r", Clear(ClearType::FromCursorDown));
-        let up = MoveUp(board.len() as u16 - 1);
-        write(&format!("{clear}{lines}{NO_WRAP}{}{WRAP}\r{up}", board.join("\n")));
+    /// Makes room for lines that stay.
+    pub fn above(&self, print: impl FnOnce()) {
+        self.lines.suspend(print);
     }
 
-    fn lines(&self) -> Vec<String> {
+    pub fn draw(&self) {
         let width = usize::from(self.stream.width()).saturating_sub(1);
-        // Half of the terminal, so that events still show above them.
-        let most = usize::from(self.stream.height() / 2).max(1);
         let roles = self.team.members.iter().map(|member| member.role.width()).max().unwrap_or(0).min(MAX_ROLE_WIDTH);
         let time = figures::stopwatch(self.team.created_at, Timestamp::now());
         let mut total = format!("{time} {}", figures::spend(&self.team));
         let mut members: Vec<_> = self.team.members.iter().collect();
-        if members.len() > most {
+        if members.len() > MAX_MEMBERS {
             members.sort_by_key(|member| (!member.is_lead, member.status != MemberStatus::Active));
-            total += &format!("; {} not shown", figures::counted(members.drain(most..).len() as u64, "member"));
+            total += &format!("; {} not shown", figures::counted(members.drain(MAX_MEMBERS..).len() as u64, "member"));
         }
         let total = text::clipped(&total, width);
         let members = members.into_iter().map(|member| self.member_line(member, roles, width));
-        members.chain([self.stream.paint(Tone::Faint.style(), &total)]).collect()
+        let lines = members.chain([self.stream.paint(Tone::Faint.style(), &total)]);
+        for (bar, line) in self.bars.iter().zip(lines).filter(|(bar, line)| bar.message() != *line) {
+            bar.set_message(line);
+        }
+        // Drawing is rate-limited, so the last change may not have shown.
+        self.bars.last().inspect(|bar| bar.tick());
     }
 
     fn member_line(&self, member: &MemberView, role_width: usize, width: usize) -> String {
@@ -80,11 +76,6 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        write(&format!("\r{}", Clear(ClearType::FromCursorDown)));
+        self.bars.iter().for_each(ProgressBar::finish_and_clear);
     }
-}
-
-/// In one piece, so that no half frame shows. If it fails, there is nowhere left to say so.
-fn write(frame: &str) {
-    let _ = io::stderr().write_all(frame.as_bytes());
 }

@@ -70,7 +70,7 @@ impl<'a> Progress<'a> {
                 let lines = events.iter().filter_map(|event| self.line(event)).collect::<Vec<_>>().join("\n");
                 match &self.board {
                     _ if lines.is_empty() => {}
-                    Some(board) => board.draw_below(&format!("{lines}\n")),
+                    Some(board) => board.above(|| self.output.tell(&lines)),
                     None => {
                         self.output.tell(&lines);
                         return true;
@@ -104,7 +104,7 @@ impl<'a> Progress<'a> {
 
     async fn show_life(&self, client: &Client) {
         if let Some(board) = &self.board {
-            return board.draw_below("");
+            return board.draw();
         }
         let state = match timeout(LONGEST_SILENCE, client.status(&self.team.team_id.to_string())).await {
             Ok(Ok(team)) => format!("still running ({}){}", figures::spend(&team), at_work(&team)),
