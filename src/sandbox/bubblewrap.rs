@@ -36,11 +36,16 @@ pub fn command(plan: &Plan, words: &[&str]) -> io::Result<Command> {
     }
     let mut options = Options::default();
     options.isolate(plan)?;
-    for (path, place) in &mounts {
-        options.mount(path, place, holder(&mounts, path).is_some_and(|(_, holder)| is_writable(holder)))?;
-    }
+    let mount_all = |options: &mut Options, in_memory: bool| {
+        mounts.iter().filter(|(path, _)| path.starts_with("/dev/shm") == in_memory).try_for_each(|(path, place)| {
+            options.mount(path, place, holder(&mounts, path).is_some_and(|(_, holder)| is_writable(holder)))
+        })
+    };
+    mount_all(&mut options, false)?;
     // The command stays in its process group, to be killed with it, so the daemon's terminal is closed to it here.
     options.words(&["--proc", "/proc", "--dev", "/dev", "--ro-bind", "/dev/null", "/dev/tty"]);
+    // These come last, or the new `/dev` would cover them.
+    mount_all(&mut options, true)?;
     for (path, _) in mounts.iter().filter(|(_, place)| **place == Place::Emptied) {
         options.add(&[&"--remount-ro", path]);
     }

@@ -142,6 +142,16 @@ async fn toolchains_and_what_the_spec_names_are_shown_without_their_logins() {
     member.run("touch ~/.cargo/bin/planted || touch ~/sdk/planted").await.fails("Read-only");
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_workspace_may_be_in_shared_memory() {
+    let (site, folder) = (Site::with(&[]), tempfile::tempdir_in("/dev/shm").unwrap());
+    fs::write(folder.path().join(".env"), SECRET).unwrap();
+    let mut member = site.member(&format!("workspace = {:?}", folder.path()));
+    member.run("echo made > a; cat a .env").await.shows("made").lacks(SECRET);
+    assert!(folder.path().join("a").exists());
+}
+
 #[tokio::test]
 async fn what_a_command_made_the_next_can_remove() {
     let site = Site::with(&[]);
