@@ -15,10 +15,12 @@ use triggerfish_team::{
 use crate::{ROOMY, Scale, harness::*, measure::*};
 
 const STEPS: usize = 20;
+/// In one reply. Twice as many would count as a reply with no end.
+const MAX_CALLS: usize = 5000;
 
 pub fn run(scale: Scale) {
     let world = World::new();
-    // Each call's result is a message, so one reply can add as many as it likes.
+    // Each call's result is a message, so one reply can add thousands.
     world.member("lead", |request| match numbered("grow by ", &request.news())[..] {
         [more] => (0..more).fold(Reply::default(), |reply, _| reply.and(call("team_status", json!({})))),
         _ => say("Heard."),
@@ -31,8 +33,11 @@ pub fn run(scale: Scale) {
     };
     let mut messages = 0;
     for size in [scale.of(1000), scale.of(10_000)] {
-        say_to_lead(&format!("grow by {}", size - messages));
-        messages = size;
+        while messages < size {
+            let more = MAX_CALLS.min(size - messages);
+            say_to_lead(&format!("grow by {more}"));
+            messages += more;
+        }
         let restart = restart(&world, &team);
         let io = format!("{}/io", world.daemon_pid().unwrap());
         // A checkpoint copies earlier steps' pages, so the median is what a step itself writes.
