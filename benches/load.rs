@@ -29,8 +29,10 @@ models.'test/worker'.context_window = 10_000_000
 ";
 /// Longer than an unused connection to a provider is kept.
 const SETTLING: Duration = Duration::from_secs(200);
+/// Longer than the time between two of the daemon's sweeps, which give back free memory.
+const SWEEP: Duration = Duration::from_secs(35);
 /// The allocator and SQLite's page caches keep some of what they have once needed.
-const MEMORY_SLACK_KIB: usize = 16 << 10;
+const MEMORY_SLACK_KIB: usize = 4 << 10;
 
 #[derive(Clone, Copy, Default)]
 struct Footprint {
@@ -87,12 +89,13 @@ fn main() {
 
     load(&world, pid, length);
     let (ended, mut last) = (Instant::now(), Footprint::of(pid));
-    while (last.descriptors > first.descriptors || last.children > 0) && ended.elapsed() < SETTLING {
+    let is_back = |now: Footprint| now.descriptors <= first.descriptors && now.children == 0;
+    while ended.elapsed() < SWEEP || (!is_back(last) && ended.elapsed() < SETTLING) {
         thread::sleep(Duration::from_secs(1));
         last = Footprint::of(pid);
     }
     println!("{} s after the load: {last}", ended.elapsed().as_secs());
-    assert!(last.descriptors <= first.descriptors && last.children == 0, "descriptors or processes were left");
+    assert!(is_back(last), "descriptors or processes were left");
     assert!(last.memory_kib <= warm.memory_kib + MEMORY_SLACK_KIB, "memory was left");
 }
 

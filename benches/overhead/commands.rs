@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Lines, Write},
     process::{Child, ChildStdout},
-    thread,
     time::Duration,
 };
 
@@ -48,13 +47,7 @@ pub fn run(scale: Scale) {
 }
 
 fn slowly(reply: Reply) -> Reply {
-    let gate = Gate::default();
-    let opener = gate.clone();
-    thread::spawn(move || {
-        thread::sleep(Duration::from_millis(fastrand::u64(..LATENCY_MS)));
-        opener.open();
-    });
-    reply.held_by(&gate)
+    reply.after(Duration::from_millis(fastrand::u64(..LATENCY_MS)))
 }
 
 /// The commands take turns, so that each meets the same conditions.

@@ -105,6 +105,7 @@ async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
             _ = sweeps.tick() => {
                 registry.sweep();
                 door.mend(services);
+                process::give_back_free_memory();
                 if registry.has_work() || !connections.is_empty() {
                     last_needed = Instant::now();
                 } else if detached && last_needed.elapsed() >= IDLE_LIFETIME {

@@ -1,4 +1,4 @@
-//! Becoming the one daemon of a state folder.
+//! The daemon as a process: its lock, its limits and its memory.
 
 use std::{
     fs::{File, TryLockError},
@@ -36,4 +36,14 @@ pub fn claim(home: &Home, detached: bool) -> io::Result<Option<File>> {
 /// Closes stderr, on which the command that started the daemon is waiting.
 pub fn report_ready() -> io::Result<()> {
     Ok(rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?)
+}
+
+/// glibc would keep all that the daemon's busiest moment needed, for as long as it runs.
+pub fn give_back_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "there is no safe call for it")]
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
