@@ -1,6 +1,7 @@
 //! Data that a command hands to a team, such as a diff.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -8,7 +9,7 @@ use std::{
 };
 
 use super::{
-    MAX_INPUT_BYTES, TeamSpec,
+    MAX_INPUT_BYTES, TeamSpec, ToolGroup,
     labels::FileLevels,
     problems::quoted,
     source::{Decoded, open},
@@ -34,8 +35,7 @@ impl FromStr for Input {
             .filter(|(_, file)| !file.is_empty())
             .ok_or("write NAME=FILE, as in diff=changes.patch, or NAME=- for standard input")?;
         let name = name.trim();
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_' | '.'));
-        if !is_plain || !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
+        if !name.chars().all(fits_a_name) || !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
             return Err(format!("NAME takes 1 to {MAX_NAME_CHARS} letters, digits, `-`, `_` and `.`"));
         }
         Ok(Self { name: name.into(), file: (file != "-").then(|| file.into()) })
@@ -45,7 +45,8 @@ impl FromStr for Input {
 /// Reads each input into the team at its level, and returns what the creator should be warned of.
 pub fn attach_inputs(team: &mut TeamSpec, inputs: &[Input], mut stdin: impl Read) -> Result<Vec<String>, String> {
     let levels = FileLevels::new(&team.workspace, &team.labels);
-    let highest_ceiling = team.members.iter().map(|member| member.ceiling).max().unwrap_or_default();
+    let readers = team.members.iter().filter(|member| member.tools.contains(&ToolGroup::Read));
+    let highest_ceiling = readers.map(|member| member.ceiling).max();
     let mut room = MAX_INPUT_BYTES;
     let mut warnings = Vec::new();
     for input in inputs {
@@ -53,6 +54,9 @@ pub fn attach_inputs(team: &mut TeamSpec, inputs: &[Input], mut stdin: impl Read
         if team.inputs.contains_key(&input.name) {
             return Err(format!("two inputs are named {name}; rename one"));
         }
+        let Some(highest_ceiling) = highest_ceiling else {
+            return Err(format!("no member can read the input {name}; add \"read\" to a member's `tools`"));
+        };
         // Where the system can tell, a file that the shell redirected keeps its level.
         let path = input.file.as_deref().unwrap_or(Path::new("/dev/stdin"));
         let level = level_of(path, &levels).unwrap_or(team.labels.default);
@@ -74,7 +78,23 @@ pub fn attach_inputs(team: &mut TeamSpec, inputs: &[Input], mut stdin: impl Read
         }
         team.inputs.insert(input.name.clone(), Labelled::new(level, text.into()));
     }
+    // Not an error, since a task may well speak of CSS's `input:focus`.
+    warnings.extend(named_inputs(team).into_iter().filter(|name| !team.inputs.contains_key(*name)).map(|name| {
+        format!("the team is told to read input:{name}, but has no such input; pass it with --input {name}=FILE")
+    }));
     Ok(warnings)
+}
+
+fn fits_a_name(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '-' | '_' | '.')
+}
+
+/// Each NAME that the team's tasks and descriptions give as `input:NAME`.
+fn named_inputs(team: &TeamSpec) -> BTreeSet<&str> {
+    let of_members = team.members.iter().flat_map(|member| member.initial_task.iter().chain([&member.description]));
+    let words = of_members.chain([&team.task]).flat_map(|text| text.split(|c| !fits_a_name(c) && c != ':'));
+    let names = words.filter_map(|word| word.strip_prefix("input:")?.split(':').next());
+    names.map(|name| name.trim_end_matches('.')).filter(|name| !name.is_empty()).collect()
 }
 
 /// A link counts under its own name too, for a `.env` that leads to a file of any name.

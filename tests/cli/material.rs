@@ -51,3 +51,28 @@ fn labelled_instructions_join_no_prompt() {
     world.run(&["run", "team.toml"]).exits(0).says("AGENTS.md");
     assert!(!world.models.requests("lead")[0].body.to_string().contains("clams"));
 }
+
+#[test]
+fn an_input_needs_a_member_that_can_read_it() {
+    let world = World::new();
+    world.write("notes.txt", "Eleven.");
+    world.write("finance/q3.txt", "4711 clams");
+    world.member_with("lead", "tools = ['web']", steps([disband("Done.")]));
+    world.spec(FINANCE);
+    world.run(&["run", "team.toml", "--input", "notes=notes.txt"]).exits(2).says("add \"read\"");
+    world.member_with("clerk", "classification_ceiling = 'INTERNAL'", steps([say("Idle.")]));
+    world.spec(FINANCE);
+    world.run(&["run", "team.toml", "--input", "books=finance/q3.txt"]).exits(2).says("CONFIDENTIAL");
+    assert_eq!(world.models.calls(), 0);
+}
+
+#[test]
+fn an_input_that_the_task_names_and_nobody_gave_is_warned_of() {
+    let world = World::new();
+    world.write("notes.txt", "Eleven.");
+    world.member("lead", steps([disband("Done.")]));
+    world.spec("");
+    let task = "The input: check `input:diff` against input:notes.";
+    let run = world.run(&["run", "team.toml", "--task", task, "--input", "notes=notes.txt"]);
+    assert_eq!(run.exits(0).says("--input diff=FILE").stderr.matches("warning").count(), 1);
+}
