@@ -91,7 +91,8 @@ impl Worktree {
         for (list, update) in [
             (&changed("--diff-filter=D")[..], "--force-remove"),
             (&changed("--diff-filter=d"), "--add"),
-            (&["ls-files", "--others", "--exclude-standard", "-z"], "--add"),
+            // Python leaves its cache beside any code that is run, whether or not the project ignores it.
+            (&["ls-files", "--others", "--exclude-standard", "--exclude=__pycache__/", "-z"], "--add"),
         ] {
             git.run(&["update-index", update, "--replace", "-z", "--stdin"], &git.run(list, &[]).await?).await?;
         }

@@ -107,6 +107,7 @@ async fn no_change_leaves_nothing_behind() {
     let (worktree, notes) = project.create_in(&project.checkout.join("docs")).await.unwrap();
     assert!(worktree.workspace.join("b.txt").is_file());
     assert_eq!(notes.len(), 1);
+    write(&worktree.workspace, &[("__pycache__/b.pyc", "")]);
     for _ in 0..2 {
         assert_eq!(project.finish(&worktree).await, Ok(None));
     }
