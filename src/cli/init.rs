@@ -12,11 +12,14 @@ use super::{
 };
 
 /// The file that marks a kind of project, and the command that tests one. The first is the template's own.
-const TEST_COMMANDS: [(&str, &str); 5] = [
+const TEST_COMMANDS: [(&str, &str); 8] = [
     ("Cargo.toml", "cargo test"),
     ("package.json", "npm test"),
     ("go.mod", "go test ./..."),
     ("pyproject.toml", "python3 -m pytest"),
+    ("pytest.ini", "python3 -m pytest"),
+    ("setup.py", "python3 -m pytest"),
+    ("requirements.txt", "python3 -m pytest"),
     ("Makefile", "make test"),
 ];
 
@@ -73,7 +76,16 @@ impl Template {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let mut spec = with_test_command(args.template.text(), &context.cwd()?);
+    let mut spec = args.template.text().to_owned();
+    match test_command(&context.cwd()?) {
+        Some(command) => spec = with_test_command(&spec, command),
+        None if matches!(args.template, Template::Code) => {
+            context
+                .output
+                .warning("no known kind of project is here; set `verify` to the command that runs your tests");
+        }
+        None => {}
+    }
     if let Some(task) = &args.task {
         spec = with_task(&spec, task.trim())?;
     }
@@ -100,11 +112,14 @@ fn write(path: &Path, spec: &str, replace: bool) -> io::Result<()> {
     OpenOptions::new().write(true).create_new(true).open(path)?.write_all(spec.as_bytes())
 }
 
-fn with_test_command(template: &str, project: &Path) -> String {
+fn test_command(project: &Path) -> Option<&'static str> {
+    TEST_COMMANDS.into_iter().find(|(marker, _)| project.join(marker).is_file()).map(|(_, command)| command)
+}
+
+fn with_test_command(template: &str, command: &str) -> String {
     let setting = |command| format!("verify = \"{command}\"");
-    let [usual, ..] = TEST_COMMANDS;
-    let (_, found) = TEST_COMMANDS.into_iter().find(|(marker, _)| project.join(marker).is_file()).unwrap_or(usual);
-    template.replacen(&setting(usual.1), &setting(found), 1)
+    let [(_, usual), ..] = TEST_COMMANDS;
+    template.replacen(&setting(usual), &setting(command), 1)
 }
 
 /// Replaces the value alone, so that the template's comments stay.

@@ -54,6 +54,15 @@ fn init_keeps_a_file_unless_forced_and_takes_any_task() {
 }
 
 #[test]
+fn init_says_when_it_cannot_tell_how_a_project_is_tested() {
+    let world = World::new();
+    world.run(&["init", "code", "-o", "-"]).exits(0).says("set `verify`");
+    world.write("requirements.txt", "");
+    let known = world.run(&["init", "code", "-o", "-"]).exits(0);
+    assert!(known.stdout.contains("verify = \"python3 -m pytest\"") && known.stderr.is_empty());
+}
+
+#[test]
 fn research_runs_to_its_end() {
     let world = World::new();
     world.write("river.md", "Eleven otters live here.");
