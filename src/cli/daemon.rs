@@ -1,6 +1,9 @@
 //! `daemon status` and `daemon stop`.
 
+use std::{pin::pin, time::Duration};
+
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::{
     arguments::Json,
@@ -10,6 +13,8 @@ use super::{
     text,
 };
 use crate::protocol::DaemonView;
+
+const NOTICEABLE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 struct Report {
@@ -35,7 +40,15 @@ pub async fn status(format: Json, context: &Context) -> Result<Exit> {
 }
 
 pub async fn stop(context: &Context) -> Result<Exit> {
-    let stopped = context.client().stop_daemon().await?;
+    let client = context.client();
+    let mut stopping = pin!(client.stop_daemon());
+    let stopped = match timeout(NOTICEABLE_WAIT, &mut stopping).await {
+        Ok(stopped) => stopped?,
+        Err(_) => {
+            context.output.note("Waiting for the calls in flight, so that they needn't be paid for again");
+            stopping.await?
+        }
+    };
     context.output.note(if stopped {
         "The daemon has stopped; any running team is paused"
     } else {

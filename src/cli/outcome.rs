@@ -22,6 +22,10 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     if team.status == Status::Paused {
         output.note(&format!("To go on: {} && {PROGRAM} wait {}", resume_command(team), short_id(team)));
     }
+    if team.reason_code == Some(ReasonCode::LeadFailed) {
+        // `resume` takes a new key, but not a new spec.
+        output.note(&format!("To change its model or address: {PROGRAM} disband {}, and start anew", short_id(team)));
+    }
     output.tell(&last_line(team, output));
     Ok(match team.status {
         Status::Completed if team.reason_code == Some(ReasonCode::Partial) && !args.allow_partial => Exit::Partial,
@@ -71,16 +75,20 @@ pub fn resume_command(team: &TeamView) -> String {
     format!("{PROGRAM} resume {}{options}", short_id(team))
 }
 
-/// Options for the budget that is nearest to spent, and for any other that is spent too.
+/// Options for the budget that the team's reason names, and for any other that is spent too.
 fn doubled_budgets(team: &TeamView) -> String {
     let (budget, usage) = (team.budget, &team.usage);
     let tokens = budget.max_tokens.map_or(f64::INFINITY, |tokens| tokens as f64);
     let budgets = [
-        ("max-model-calls", usage.model_calls as f64, budget.max_model_calls as f64),
-        ("max-tokens", figures::total_tokens(usage) as f64, tokens),
-        ("max-cost-usd", figures::known_cost(team), budget.max_cost_usd),
+        ("max_model_calls", usage.model_calls as f64, budget.max_model_calls as f64),
+        ("max_tokens", figures::total_tokens(usage) as f64, tokens),
+        ("max_cost_usd", figures::known_cost(team), budget.max_cost_usd),
     ];
-    let fullest = budgets.iter().map(|(_, used, limit)| used / limit).fold(0.0, f64::max).min(1.0);
-    let spent = budgets.iter().filter(|(_, used, limit)| limit.is_finite() && used / limit >= fullest);
-    spent.map(|(option, used, limit)| format!(" --{option} {}", (200.0 * limit.max(*used)).ceil() / 100.0)).collect()
+    let is_named = |setting| team.reason.as_ref().is_some_and(|reason| reason.contains(setting));
+    let in_the_way = budgets.into_iter().filter(|&(setting, used, limit)| is_named(setting) || used >= limit);
+    in_the_way
+        .map(|(setting, used, limit)| {
+            format!(" --{} {}", setting.replace('_', "-"), (200.0 * limit.max(used)).ceil() / 100.0)
+        })
+        .collect()
 }

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use tokio::time::timeout;
 
 use super::{
-    arguments::{WaitArgs, WaitUntil},
+    arguments::{PROGRAM, WaitArgs, WaitUntil},
     context::Context,
     error::{Error, Exit, Result},
     outcome,
+    output::Output,
+    render::short_id,
 };
 use crate::{
     client::Client,
@@ -38,7 +40,9 @@ async fn each_in_turn(args: &WaitArgs, limit: Duration, context: &Context) -> Re
     }
     let mut worst = Exit::Done;
     for id in &ids {
-        let team = match timeout(limit.saturating_sub(started.elapsed()), reach(&client, id, until)).await {
+        let team = match timeout(limit.saturating_sub(started.elapsed()), wait_for(&client, id, until, &context.output))
+            .await
+        {
             Ok(reached) => reached?,
             Err(_) => {
                 let team = client.status(id).await?;
@@ -52,6 +56,17 @@ async fn each_in_turn(args: &WaitArgs, limit: Duration, context: &Context) -> Re
         worst = worst.max(outcome::report(&team, args.outcome, &context.output)?);
     }
     Ok(worst)
+}
+
+/// Says so if the team waits for its creator meanwhile, since `wait` would otherwise seem to hang.
+async fn wait_for(client: &Client, id: &str, until: Until, output: &Output) -> Result<TeamView> {
+    let team = reach(client, id, Until::Idle).await?;
+    if until == Until::Idle || team.status != Status::Running {
+        return Ok(team);
+    }
+    let message = format!("{PROGRAM} message {} TEXT", short_id(&team));
+    output.note(&format!("Nobody in {} is working; `{message}` wakes its lead. Still waiting.", team.name));
+    reach(client, id, until).await
 }
 
 pub async fn reach(client: &Client, team: &str, until: Until) -> Result<TeamView> {

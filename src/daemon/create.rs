@@ -104,10 +104,9 @@ async fn take_up(
     let team = registry.get(row)?;
     if !is_same {
         let id = team.view(caller.clearance).team_id;
-        let fix = "use another key, or the same spec, inputs, model and workspace";
-        return Err(
-            Error::usage(format!("this key belongs to the team {id}, which was started otherwise; {fix}")).into()
-        );
+        let difference = "whose spec, task, inputs, model, workspace or --worktree differ from these";
+        let fix = "use another key to start a new team";
+        return Err(Error::usage(format!("this key belongs to the team {id}, {difference}; {fix}")).into());
     }
     if let Found::Open(handle) = &team {
         let order = Order::TakeUp { by_run: new.by_run, environment: caller.environment.clone() };

@@ -18,10 +18,16 @@ pub struct Pulse {
 
 #[derive(Clone)]
 pub enum Doing {
+    /// Its next call has to wait until those in flight show what is left of a budget.
+    HeldBack,
     Calling,
     Queued,
     RateLimited(Duration),
-    Retrying { attempt: u32, of: u32, wait: Duration },
+    Retrying {
+        attempt: u32,
+        of: u32,
+        wait: Duration,
+    },
     Running(String),
 }
 
@@ -40,6 +46,22 @@ impl Pulses {
 
     pub fn set(&self, id: MemberId, doing: Option<Doing>) {
         self.change(id, |pulse| pulse.doing = doing.map(|doing| (doing, Instant::now())));
+    }
+
+    /// Marks the members that `wants_work` names and that have none.
+    pub fn hold_back(&self, wants_work: impl Iterator<Item = bool>) {
+        self.0.send_if_modified(|pulses| {
+            let mut changed = false;
+            for (pulse, wants_work) in pulses.iter_mut().zip(wants_work) {
+                pulse.doing = match pulse.doing {
+                    None if wants_work => Some((Doing::HeldBack, Instant::now())),
+                    Some((Doing::HeldBack, _)) if !wants_work => None,
+                    _ => continue,
+                };
+                changed = true;
+            }
+            changed
+        });
     }
 
     pub fn observe(&self, id: MemberId, progress: &Progress) {
@@ -78,6 +100,7 @@ impl Pulse {
             seconds => format!(" ({seconds} s)"),
         };
         Some(match doing {
+            Doing::HeldBack => format!("waiting for room in the budget{so_far}"),
             Doing::Calling => format!("calling its model{so_far}"),
             Doing::Queued => format!("waiting for a slot at its provider{so_far}"),
             Doing::RateLimited(wait) => format!("rate limited; {} s to wait", left(wait)),

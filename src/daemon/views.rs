@@ -65,9 +65,9 @@ fn member(team: &Team, id: MemberId, pulse: Option<&Pulse>, status: Status, clea
         MemberStatus::Failed => "failed".into(),
         MemberStatus::Completed if status.has_ended() => "done".into(),
         MemberStatus::Completed => "retired".into(),
-        MemberStatus::Active => pulse.and_then(Pulse::activity).unwrap_or_else(|| {
-            if status == Status::Paused { "paused" } else { "waiting for room in the budget" }.into()
-        }),
+        MemberStatus::Active => pulse
+            .and_then(Pulse::activity)
+            .unwrap_or_else(|| if status == Status::Paused { "paused" } else { "taking its next step" }.into()),
         MemberStatus::Idle if waiting_for.is_empty() => "waiting for a message".into(),
         MemberStatus::Idle => format!("waiting for {}", waiting_for.join(", ")),
     };

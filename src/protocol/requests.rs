@@ -49,7 +49,7 @@ pub enum Command {
     Disband {
         reason: Option<String>,
     },
-    /// `run` got a signal. The team is disbanded, or only paused so that `--key` can take it up.
+    /// `run` got a signal, or its `--timeout` passed. The team is disbanded, or only paused so that it can go on.
     Interrupt {
         keep: bool,
     },

@@ -14,7 +14,7 @@ impl Team {
         self.require_live()?;
         if self.status() == Status::Paused {
             return Err(format!(
-                "team {} is paused; use `resume --message` to go on with a message",
+                "team {} is paused, and `status` says why; use `resume --message` to go on with a message",
                 self.charter.name
             ));
         }
@@ -76,7 +76,7 @@ impl Team {
         self.require_live()?;
         let message = message.map(check_message).transpose()?;
         self.change_budget(change)?;
-        self.go_on("resumed by the creator");
+        self.go_on("the creator asked for it");
         self.head.stall = Stall::Fresh;
         for id in self.charter.ids() {
             self.revive(id);

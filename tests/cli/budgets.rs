@@ -63,3 +63,28 @@ fn a_call_that_a_crash_cut_off_still_counts() {
     world.run(&["wait", "crew"]).exits(5).says("max_model_calls");
     assert_eq!(world.models.calls(), 3);
 }
+
+#[test]
+fn the_command_that_goes_on_raises_only_the_budget_that_is_in_the_way() {
+    let world = counting();
+    world.spec("budget.max_tokens = 100");
+    let paused = world.run(&["run", "team.toml"]).exits(5).says("--max-tokens 200 &&");
+    assert!(!paused.stderr.contains("--max-model-calls") && !paused.stderr.contains("--max-cost-usd"));
+}
+
+#[test]
+fn a_member_is_shown_to_wait_for_the_budget_only_while_it_does() {
+    let (world, gate) = (World::new(), Gate::default());
+    world.member("lead", steps([wait().held_by(&gate), disband("Done.")]));
+    world.member_with("counter", "initial_task = 'Count.'", steps([say("11").held_by(&gate)]));
+    let held_back = |team: serde_json::Value| team.to_string().matches("room in the budget").count();
+    world.create("budget.max_tokens = 4500");
+    gate.until_reached(1);
+    assert_eq!(held_back(world.status("crew")), 1);
+    world.run(&["disband", "crew"]).exits(0);
+
+    world.create("");
+    gate.until_reached(3);
+    world.kill_daemon();
+    assert_eq!(held_back(world.status("crew")), 0);
+}

@@ -190,3 +190,25 @@ fn completions_offer_live_teams_and_start_no_daemon() {
     world.run(&["disband", &create_interactive(&world, "name = 'crab'")]).exits(0);
     assert_eq!(complete(), "crew\n");
 }
+
+#[test]
+fn a_team_that_waits_for_its_creator_says_so() {
+    let world = listening();
+    world.spec("interactive = true");
+    world.run(&["create", "team.toml"]).exits(0).says("Talk to it with");
+    let wait = world.spawn(&["wait", "crew"]);
+    until("`wait` says why it waits", || wait.stderr().contains("Nobody in crew is working"));
+    world.run(&["disband", "crew"]).exits(0);
+    wait.finish().exits(3);
+}
+
+#[test]
+fn stopping_the_daemon_says_what_it_waits_for() {
+    let (world, gate) = held();
+    world.create("");
+    gate.until_reached(1);
+    let stop = world.spawn(&["daemon", "stop"]);
+    until("`daemon stop` says why it waits", || stop.stderr().contains("calls in flight"));
+    gate.open();
+    stop.finish().exits(0).says("has stopped");
+}

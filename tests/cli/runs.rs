@@ -106,7 +106,8 @@ fn a_timeout_exits_124_and_pauses_the_team() {
     let (world, gate) = held();
     world.spec("");
     world.run(&["run", "team.toml", "--timeout", "0.2"]).exits(124).says("resume");
-    assert_eq!(world.status("crew")["status"], "paused");
+    let team = world.status("crew");
+    assert_eq!([&team["status"], &team["reason_code"]], ["paused", "interrupted"]);
     gate.open();
 }
 

@@ -66,6 +66,10 @@ fn announce(created: &Created, output: &Output) {
     output.note(&format!("{verb} {} ({}) with {members}", team.name, short_id(team)));
     output.note(&format!("Limits: {}", figures::limits(team)));
     created.notes.iter().for_each(|note| output.note(&format!("Note: {note}")));
+    if team.interactive && !team.status.has_ended() {
+        let id = short_id(team);
+        output.note(&format!("Talk to it with `{PROGRAM} watch {id}`, or `{PROGRAM} message {id} --wait TEXT`"));
+    }
 }
 
 fn gave_up() -> Error {
@@ -88,8 +92,7 @@ impl Stopper<'_> {
             signal = signals.first() => Command::Interrupt { keep: self.keyed && signal == SignalKind::terminate() },
             () = tokio::time::sleep(timeout.unwrap_or(Duration::MAX)) => {
                 self.timed_out.set(true);
-                // A retry with the key takes up an interrupted team, but leaves one that its creator paused.
-                if self.keyed { Command::Interrupt { keep: true } } else { Command::Pause }
+                Command::Interrupt { keep: true }
             }
         };
         tokio::select! {

@@ -114,7 +114,7 @@ impl Runner {
         let interrupted = || Text::plain("its `run` was interrupted");
         match command {
             Command::Message { role, text } => drop(self.team.message(role.as_deref(), &text)?),
-            Command::Pause => self.team.pause(ReasonCode::ByCreator, Text::plain("paused by the creator")),
+            Command::Pause => self.team.pause(ReasonCode::ByCreator, Text::plain("the creator asked for a pause")),
             Command::Resume { .. } if !variables.missing().is_empty() => {
                 return Err(format!("the team needs {}; set it, and resume again", variables.missing().join(", ")));
             }

@@ -36,7 +36,7 @@ pub struct Workshop {
     old_toolboxes: Vec<Rc<Toolbox>>,
     tasks: JoinSet<(MemberId, Finished)>,
     withdraw: CancellationToken,
-    pulses: Pulses,
+    pub pulses: Pulses,
     errands: mpsc::UnboundedSender<Errand>,
 }
 
