@@ -1,6 +1,9 @@
 //! What every command is given: who runs it and where, and the ways out to the daemon and the terminal.
 
-use std::path::PathBuf;
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
 use super::{
     arguments::Identity,
@@ -27,6 +30,15 @@ impl Context {
     /// Asked for only when needed, so that a folder that has been deleted doesn't stop `status` or `disband`.
     pub fn cwd(&self) -> Result<PathBuf> {
         std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))
+    }
+
+    /// For reading `what` to its end. Without a pipe that would look like a hang, so it says what it waits for.
+    pub fn stdin_for(&self, what: &str) -> io::Stdin {
+        let stdin = io::stdin();
+        if stdin.is_terminal() {
+            self.output.note(&format!("Type {what}, then Ctrl-D on a line of its own"));
+        }
+        stdin
     }
 
     pub fn client(&self) -> Client {

@@ -80,7 +80,7 @@ impl Finding {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let around = surroundings(context)?;
-    let source = args.spec.as_deref().map_or_else(plain_team, read_spec)?;
+    let source = args.spec.as_deref().map_or_else(plain_team, |path| read_spec(path, context))?;
     let mut report = Report { context, json: args.format.json, findings: Vec::new() };
     report.add(state(context).await)?;
     report.add(keys(&context.environment))?;

@@ -52,19 +52,24 @@ pub async fn new_team(args: Args, by_run: bool, context: &Context) -> Result<New
     }
     let overrides = Overrides { task: args.task, model: args.model, ollama_model: None };
     let Launch { mut spec, model_note, warnings } =
-        launch::prepare(&read_spec(&args.spec)?, &surroundings(context)?, overrides).await?;
+        launch::prepare(&read_spec(&args.spec, context)?, &surroundings(context)?, overrides).await?;
     if !warnings.is_empty() {
         context.output.diagnostics(&warnings.to_string());
     }
-    for warning in spec::attach_inputs(&mut spec, &args.input, io::stdin()).map_err(Error::usage)? {
+    let stdin = if from_stdin > 0 { context.stdin_for("the input") } else { io::stdin() };
+    for warning in spec::attach_inputs(&mut spec, &args.input, stdin).map_err(Error::usage)? {
         context.output.warning(&warning);
     }
     context.output.note(&model_note);
     Ok(NewTeam { spec, by_run, key: args.key, worktree: args.worktree })
 }
 
-pub fn read_spec(path: &Path) -> Result<Source> {
-    let read = if path == Path::new(STDIN) { Source::from_stream("<stdin>", io::stdin()) } else { Source::read(path) };
+pub fn read_spec(path: &Path, context: &Context) -> Result<Source> {
+    let read = if path == Path::new(STDIN) {
+        Source::from_stream("<stdin>", context.stdin_for("the spec"))
+    } else {
+        Source::read(path)
+    };
     read.map_err(|error| match error.cause.kind() {
         io::ErrorKind::NotFound => Error::usage(format!("{error}; `triggerfish-team init` writes a first spec")),
         _ => error.into(),

@@ -67,7 +67,6 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
     let print = |text: String| context.output.data(&text).map(|()| Exit::Done);
     match command {
         Command::Bare(command) | Command::Team(command) => dispatch_team(command, context),
-        Command::Validate(args) => validate::run(args, context),
         Command::Init(args) => init::run(args, context),
         Command::Schema(args) => schema::run(args, context),
         Command::Doctor(args) => block_on(doctor::run(args, context)),
@@ -97,6 +96,7 @@ fn dispatch_team(command: TeamCommand, context: &Context) -> Result<Exit> {
         TeamCommand::Resume(args) => block_on(steer::resume(args, context)),
         TeamCommand::Disband(args) => block_on(steer::disband(args, context)),
         TeamCommand::Prune(args) => block_on(teams::prune(args, context)),
+        TeamCommand::Validate(args) => validate::run(args, context),
     }
 }
 

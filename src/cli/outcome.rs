@@ -15,7 +15,12 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     } else if let Some(result) = &team.result {
         output.result(result)?;
     }
-    if team.reason_code != Some(ReasonCode::Success) {
+    let is_blank = team.result.as_ref().is_some_and(|result| result.trim().is_empty());
+    if team.status == Status::Completed && is_blank {
+        output.warning(&format!("the lead gave no result; `{PROGRAM} logs {}` shows what was done", short_id(team)));
+    }
+    // A lead that gave no result may have put it in its reason.
+    if team.reason_code != Some(ReasonCode::Success) || is_blank {
         team.reason.iter().for_each(|reason| output.note(&format!("Reason: {reason}")));
     }
     let delivery = tell_branch(team, output);

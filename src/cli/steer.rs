@@ -18,7 +18,7 @@ use crate::{
 
 pub async fn message(args: MessageArgs, context: &Context) -> Result<Exit> {
     let (client, output) = (context.client(), &context.output);
-    let command = Command::Message { role: args.role.clone(), text: text_or_stdin(args.text)? };
+    let command = Command::Message { role: args.role.clone(), text: text_or_stdin(args.text, context)? };
     let sent = client.command(&args.team.name, command).await?;
     if !args.wait {
         output.note(&format!("Sent to {}", args.role.as_deref().unwrap_or("the lead")));
@@ -44,7 +44,7 @@ pub async fn pause(args: PauseArgs, context: &Context) -> Result<Exit> {
 
 pub async fn resume(args: ResumeArgs, context: &Context) -> Result<Exit> {
     let ResumeArgs { max_model_calls, max_tokens, max_cost_usd, .. } = args;
-    let message = args.message.map(text_or_stdin).transpose()?;
+    let message = args.message.map(|text| text_or_stdin(text, context)).transpose()?;
     let command = Command::Resume { message, budget: BudgetChange { max_model_calls, max_tokens, max_cost_usd } };
     print_team(&carry_out(&args.team.name, command, context).await?, args.format, context)
 }
@@ -71,12 +71,12 @@ fn print_team(team: &TeamView, format: Json, context: &Context) -> Result<Exit> 
     Ok(Exit::Done)
 }
 
-fn text_or_stdin(text: String) -> Result<String> {
+fn text_or_stdin(text: String, context: &Context) -> Result<String> {
     if text != "-" {
         return Ok(text);
     }
     let mut bytes = Vec::new();
-    let read = std::io::stdin().take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let read = context.stdin_for("the message").take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes);
     if read.map_err(|error| Error::io("read stdin", &error))? > MAX_TEXT_BYTES {
         return Err(Error::usage("the message is over 1 MiB; put it in a file in the workspace, and name that"));
     }

@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
-    let checked = spec::check(&read_spec(&args.spec)?, &surroundings(context)?, &Overrides::default());
+    let checked = spec::check(&read_spec(&args.spec, context)?, &surroundings(context)?, &Overrides::default());
     let output = &context.output;
     if args.format.json {
         output.json(&verdict(&checked))?;

@@ -6,6 +6,7 @@ use crate::{harness::*, teams::*};
 fn progress_goes_to_stderr_and_the_result_alone_to_stdout() {
     let world = counting();
     world.spec(PRICES);
+    world.run(&["team", "validate", "team.toml"]).exits(0);
     world.run(&["run", "team.toml"]).snapshot("run");
     world.run(&["team", "run", "team.toml", "--quiet"]).snapshot("run_quiet");
     assert!(world.models.requests("counter")[1].news().contains("Four in the water."));
@@ -62,6 +63,15 @@ fn a_lead_that_gives_up_exits_3() {
     world.member("lead", steps([call("team_disband", arguments)]));
     world.spec("");
     world.run(&["run", "team.toml"]).exits(3).snapshot("run_gave_up");
+}
+
+#[test]
+fn a_success_without_a_result_is_warned_of() {
+    let world = World::new();
+    world.member("lead", steps([call("team_disband", json!({ "reason": "There are eleven." }))]));
+    world.spec("");
+    let run = world.run(&["run", "team.toml"]).exits(0).says("gave no result").says("There are eleven.");
+    assert_eq!(run.stdout, "");
 }
 
 #[test]

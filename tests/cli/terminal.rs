@@ -95,3 +95,15 @@ fn watch_gives_the_terminal_back_on_a_signal() {
 fn watch_without_a_terminal_points_to_logs() {
     World::new().run(&["watch"]).exits(2).says("logs TEAM --follow");
 }
+
+#[test]
+fn a_command_that_reads_from_the_terminal_says_so() {
+    let world = counting();
+    world.spec("");
+    let terminal = Terminal::new(&world);
+    terminal.enter("triggerfish-team run team.toml --input notes=-");
+    terminal.until_shown("Type the input, then Ctrl-D");
+    terminal.enter("Otters dive.");
+    terminal.press("C-d");
+    terminal.until_shown("Team crew completed");
+}

@@ -11,7 +11,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::team::*;
-use super::{doctor, init, mcp, schema, validate};
+use super::{doctor, init, mcp, schema};
 use crate::{classification::Level, protocol::BUILD};
 
 pub const PROGRAM: &str = env!("CARGO_PKG_NAME");
@@ -49,8 +49,6 @@ pub enum Command {
     Team(TeamCommand),
     /// Write a first spec
     Init(init::Args),
-    /// Check a spec, without a daemon or a model
-    Validate(validate::Args),
     /// Check models, keys and the sandbox
     Doctor(doctor::Args),
     /// Serve MCP on stdio, so that an agent can run teams

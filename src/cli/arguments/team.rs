@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::{Json, Timeout, values};
-use crate::cli::{completions, launch};
+use crate::cli::{completions, launch, validate};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -34,6 +34,8 @@ pub enum TeamCommand {
     Disband(DisbandArgs),
     /// Remove ended teams, with their logs
     Prune(PruneArgs),
+    /// Check a spec, without a daemon or a model
+    Validate(validate::Args),
 }
 
 #[derive(Args)]
