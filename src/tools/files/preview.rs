@@ -18,8 +18,8 @@ const MAX_CHARACTERS: usize = 200;
 /// Reads as a member with a `PUBLIC` ceiling would, so that anyone may be shown the result.
 pub fn preview(spec: &TeamSpec, workspace: &Workspace, stop: &Stop) -> Vec<FilePreview> {
     let (mut subject, seen) = (Subject::new(Level::Public), Seen::new());
-    let batches = Walk::new(workspace, Path::new(""), subject, stop).into_iter().flatten();
-    let files = batches.flat_map(|batch| {
+    let Ok(walk) = Walk::new(workspace, Path::new(""), subject, stop) else { return Vec::new() };
+    let files = std::iter::from_fn(|| walk.next_batch()).flat_map(|(_, batch)| {
         let names = batch.entries.into_iter().filter(|(_, kind)| kind.is_file()).map(|(name, _)| name);
         let shown = names.filter(|name| batch.folder.shows(workspace, name.as_ref(), false));
         shown.map(|name| batch.folder.path.join(name)).collect::<Vec<_>>()

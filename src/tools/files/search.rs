@@ -1,14 +1,11 @@
 //! `search_files`: by name or by content, on several threads, with the same results in the same order each time.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Read},
     os::unix::fs::MetadataExt,
     path::Path,
-    sync::{
-        Arc, Mutex, OnceLock, PoisonError,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -19,7 +16,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch}
 
 use super::{
     FileCall, PAGE_BYTES,
-    walk::{Batch, Folder, Walk, shown},
+    walk::{Batch, Folder, Position, Walk, shown},
 };
 use crate::{
     classification::{Level, Subject},
@@ -145,24 +142,26 @@ impl Search<'_> {
         if Instant::now() > self.deadline { Err(io::ErrorKind::TimedOut.into()) } else { self.stop.check() }
     }
 
-    fn tree(&self, mut walk: Walk, query: &Query) -> Found {
-        let batches = Mutex::new(walk.by_ref().enumerate());
-        let count = AtomicUsize::new(0);
+    fn tree(&self, walk: Walk, query: &Query) -> Found {
+        let earliest = Mutex::new(BTreeMap::new());
         let work = || {
-            let (query, mut searcher, mut parts) = (query.clone(), searcher(), Vec::new());
-            while count.load(Ordering::Relaxed) <= MAX_RESULTS && self.check().is_ok() {
-                let Some((order, batch)) = batches.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
-                let found = self.batch(&batch, &query, &mut searcher);
-                count.fetch_add(found.lines.len(), Ordering::Relaxed);
-                parts.push((order, found));
+            let (query, mut searcher, mut own) = (query.clone(), searcher(), Found::default());
+            while self.check().is_ok()
+                && let Some((position, batch)) = walk.next_batch()
+            {
+                self.batch(&batch, &query, &mut searcher, &mut own);
+                if !own.lines.is_empty() {
+                    let mut earliest = earliest.lock().unwrap_or_else(PoisonError::into_inner);
+                    earliest.insert(position, std::mem::take(&mut own.lines));
+                    keep_enough(&mut earliest).inspect(|last| walk.end_after(last));
+                }
             }
-            parts
+            vec![own]
         };
-        let mut parts = side_by_side(usize::MAX, work);
-        parts.sort_unstable_by_key(|(order, _)| *order);
-        let mut all = Found { left_out: walk.left_out, unreadable: walk.unreadable, ..Found::default() };
-        for (_, part) in parts {
-            all.lines.extend(part.lines);
+        let (parts, missed) = (side_by_side(usize::MAX, work), walk.missed());
+        let lines = earliest.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().flatten().collect();
+        let mut all = Found { lines, left_out: missed.levels, unreadable: missed.unreadable, binary: 0 };
+        for part in parts {
             all.left_out.extend(part.left_out);
             all.unreadable += part.unreadable;
             all.binary += part.binary;
@@ -170,8 +169,8 @@ impl Search<'_> {
         all
     }
 
-    fn batch(&self, batch: &Batch, query: &Query, searcher: &mut Searcher) -> Found {
-        let (folder, mut found) = (&batch.folder, Found::default());
+    fn batch(&self, batch: &Batch, query: &Query, searcher: &mut Searcher, found: &mut Found) {
+        let folder = &batch.folder;
         for (name, kind) in &batch.entries {
             let is_shown = || folder.shows(self.workspace, name.as_ref(), kind.is_dir());
             match query {
@@ -184,13 +183,12 @@ impl Search<'_> {
                     }
                 }
                 Query::Content(regex) if kind.is_file() && found.lines.len() <= MAX_RESULTS && is_shown() => {
-                    let searched = self.file(searcher, regex, folder, name.as_ref(), &mut found);
+                    let searched = self.file(searcher, regex, folder, name.as_ref(), found);
                     found.unreadable += usize::from(searched.is_err());
                 }
                 Query::Content(_) => {}
             }
         }
-        found
     }
 
     fn file(
@@ -243,6 +241,17 @@ impl Sink for Matches<'_> {
         self.found.binary += 1;
         Ok(false)
     }
+}
+
+/// Once there are more lines than can be shown, drops the batches that add none of those, and gives the last one kept.
+fn keep_enough(batches: &mut BTreeMap<Position, Vec<String>>) -> Option<&Position> {
+    let mut count = 0;
+    batches.retain(|_, lines| {
+        let is_needed = count <= MAX_RESULTS;
+        count += lines.len();
+        is_needed
+    });
+    batches.keys().next_back().filter(|_| count > MAX_RESULTS)
 }
 
 fn searcher() -> Searcher {

@@ -3,12 +3,12 @@
 //! link that was planted or swapped in.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
 };
 
 use cap_fs_ext::DirExt;
@@ -26,15 +26,38 @@ use crate::{
 const BATCH_ENTRIES: usize = 64;
 const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
+/// Several threads may take batches at once, and then list folders side by side.
 pub struct Walk<'a> {
     workspace: &'a Workspace,
     subject: Subject,
     stop: &'a Stop,
-    /// The folders still to enter, each with the one that holds it; the next is last.
-    pending: Vec<(Arc<Folder>, OsString)>,
-    current: Arc<Folder>,
-    entries: std::vec::IntoIter<(OsString, FileType)>,
-    pub left_out: BTreeSet<Level>,
+    agenda: Mutex<Agenda>,
+    /// Signalled when a folder has been listed.
+    listed: Condvar,
+}
+
+/// A folder, and a number among its batches. These sort in the walk's order: a folder's entries, then its subfolders.
+pub type Position = (PathBuf, usize);
+
+#[derive(Default)]
+struct Agenda {
+    steps: BTreeMap<Position, Step>,
+    /// How many folders are being listed, each of which may add steps.
+    listing: usize,
+    last_wanted: Option<Position>,
+    missed: Missed,
+}
+
+enum Step {
+    /// Enter a subfolder of this one.
+    Enter(Arc<Folder>),
+    Give(Batch),
+}
+
+/// The folders that were not entered.
+#[derive(Default)]
+pub struct Missed {
+    pub levels: BTreeSet<Level>,
     pub unreadable: usize,
 }
 
@@ -45,7 +68,7 @@ pub struct Folder {
     ignores: Vec<Arc<Gitignore>>,
 }
 
-/// Some entries of one folder.
+/// Some entries of one folder. Files that git ignores are among them: [`Folder::shows`] is left to the caller.
 pub struct Batch {
     pub folder: Arc<Folder>,
     pub entries: Vec<(OsString, FileType)>,
@@ -62,54 +85,81 @@ impl<'a> Walk<'a> {
         if start.ancestors().any(|step| step.parent().is_some() && folder.ignores(step, true)) {
             folder.ignores.clear();
         }
-        let mut walk = Self {
-            workspace,
-            subject,
-            stop,
-            pending: Vec::new(),
-            current: Arc::new(folder),
-            entries: Vec::new().into_iter(),
-            left_out: BTreeSet::new(),
-            unreadable: 0,
-        };
-        walk.list_current()?;
+        let walk = Self { workspace, subject, stop, agenda: Mutex::default(), listed: Condvar::new() };
+        walk.list(folder)?;
         Ok(walk)
     }
 
-    fn list_current(&mut self) -> io::Result<()> {
-        let folder = &self.current;
-        let mut entries = entries(&folder.dir, self.stop)?;
+    /// In order for one thread. Several get each batch once, in about that order.
+    pub fn next_batch(&self) -> Option<(Position, Batch)> {
+        loop {
+            self.stop.check().ok()?;
+            let must_wait = |agenda: &mut Agenda| !agenda.has_step() && agenda.listing > 0;
+            let mut agenda = self.listed.wait_while(self.agenda(), must_wait).unwrap_or_else(PoisonError::into_inner);
+            match agenda.has_step().then(|| agenda.steps.pop_first())?? {
+                (position, Step::Give(batch)) => return Some((position, batch)),
+                ((path, _), Step::Enter(holder)) => {
+                    agenda.listing += 1;
+                    drop(agenda);
+                    let _listing = Listing(self);
+                    let folder = holder.child(path.file_name()?.as_ref());
+                    let listed = folder.and_then(|it| self.list(it.with_own_ignores(self.workspace, self.subject)));
+                    self.agenda().missed.unreadable += usize::from(listed.is_err());
+                }
+            }
+        }
+    }
+
+    /// Drops whatever comes later. All that comes earlier is still given, so results don't depend on timing.
+    pub fn end_after(&self, position: &Position) {
+        self.agenda().last_wanted = Some(position.clone());
+    }
+
+    pub fn missed(&self) -> Missed {
+        std::mem::take(&mut self.agenda().missed)
+    }
+
+    fn list(&self, folder: Folder) -> io::Result<()> {
+        let (mut entries, folder) = (entries(&folder.dir, self.stop)?, Arc::new(folder));
         entries.retain(|(name, kind)| {
             !is_git(name.as_ref()) && (!kind.is_dir() || folder.shows(self.workspace, name.as_ref(), true))
         });
-        for (name, _) in entries.iter().rev().filter(|(_, kind)| kind.is_dir()) {
-            let level = self.workspace.labels.level_of(&folder.path.join(name), true);
-            if self.subject.knows(level) {
-                self.pending.push((folder.clone(), name.clone()));
-            } else {
-                self.left_out.insert(level);
+        let (mut steps, mut levels) = (Vec::new(), Vec::new());
+        for path in entries.iter().filter(|(_, kind)| kind.is_dir()).map(|(name, _)| folder.path.join(name)) {
+            match self.workspace.labels.level_of(&path, true) {
+                level if self.subject.knows(level) => steps.push(((path, 0), Step::Enter(folder.clone()))),
+                level => levels.push(level),
             }
         }
-        self.entries = entries.into_iter();
+        let mut rest = entries.into_iter();
+        for number in 0..rest.len().div_ceil(BATCH_ENTRIES) {
+            let batch = Batch { folder: folder.clone(), entries: rest.by_ref().take(BATCH_ENTRIES).collect() };
+            steps.push(((folder.path.clone(), number), Step::Give(batch)));
+        }
+        let mut agenda = self.agenda();
+        agenda.steps.extend(steps);
+        agenda.missed.levels.extend(levels);
         Ok(())
+    }
+
+    fn agenda(&self) -> MutexGuard<'_, Agenda> {
+        self.agenda.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Iterator for Walk<'_> {
-    type Item = Batch;
+impl Agenda {
+    fn has_step(&self) -> bool {
+        self.steps.keys().next().is_some_and(|next| self.last_wanted.as_ref().is_none_or(|last| next <= last))
+    }
+}
 
-    /// Files that git ignores are still in a batch: [`Folder::shows`] is left to the caller's threads.
-    fn next(&mut self) -> Option<Batch> {
-        while self.entries.len() == 0 {
-            self.stop.check().ok()?;
-            let (holder, name) = self.pending.pop()?;
-            let entered = holder.child(name.as_ref()).and_then(|folder| {
-                self.current = Arc::new(folder.with_own_ignores(self.workspace, self.subject));
-                self.list_current()
-            });
-            self.unreadable += usize::from(entered.is_err());
-        }
-        Some(Batch { folder: self.current.clone(), entries: self.entries.by_ref().take(BATCH_ENTRIES).collect() })
+/// Lets the waiting threads go on, however a listing ends.
+struct Listing<'a>(&'a Walk<'a>);
+
+impl Drop for Listing<'_> {
+    fn drop(&mut self) {
+        self.0.agenda().listing -= 1;
+        self.0.listed.notify_all();
     }
 }
 

@@ -119,3 +119,21 @@ async fn a_state_folder_inside_the_workspace_is_no_part_of_it() {
     member.run("cat deep/state/state.db; mv deep moved; cat moved/state/state.db").await.lacks(SECRET);
     assert!(site.has("deep/state/state.db"));
 }
+
+#[tokio::test]
+async fn a_search_gives_the_first_results_in_order_however_its_threads_run() {
+    let (site, mut random, mut paths) = (Site::with(&[]), fastrand::Rng::with_seed(1), Vec::new());
+    for number in 0..600 {
+        let folders: Vec<_> = (0..random.usize(..4)).map(|_| format!("{}/", random.char('a'..='d'))).collect();
+        paths.push((folders, format!("{number}.txt")));
+    }
+    // A folder's own files come before its subfolders.
+    paths.sort();
+    let paths: Vec<_> = paths.iter().map(|(folders, name)| folders.concat() + name).collect();
+    paths.iter().for_each(|path| site.write(path, b"otter"));
+    let expected: String = paths[..200].iter().map(|path| format!("{path}:1: otter\n")).collect();
+    let mut member = site.member("");
+    for _ in 0..5 {
+        assert_eq!(member.grep("otter").await.done().split_once("[There are more").unwrap().0, expected);
+    }
+}
