@@ -44,10 +44,11 @@ pub fn open_for_writing(path: &Path) -> Result<Connection, Error> {
     if format > FORMAT {
         return Err(Error::Newer(format));
     }
-    // `fullfsync` is for macOS, whose plain fsync leaves data in the drive's cache.
+    // `fullfsync` is for macOS, whose plain fsync leaves data in the drive's cache. `secure_delete` is because
+    // people prune to be rid of what a team read.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -1024;",
+         PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -1024; PRAGMA secure_delete = ON;",
     )?;
     if format < FORMAT {
         let transaction = connection.transaction()?;

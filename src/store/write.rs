@@ -110,7 +110,12 @@ fn transact(connection: &mut Connection, jobs: &[Job]) -> Result<(), Error> {
             Change::Remove(teams) => remove(&transaction, teams)?,
         }
     }
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    if jobs.iter().any(|job| matches!(job.change, Change::Remove(_))) {
+        // The write-ahead log still holds the pages as they were.
+        connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+    }
+    Ok(())
 }
 
 fn run(connection: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<()> {
@@ -161,13 +166,10 @@ fn write(db: &Connection, commit: &Commit) -> rusqlite::Result<()> {
 }
 
 fn remove(db: &Connection, teams: &[Row]) -> rusqlite::Result<()> {
-    // People prune to be rid of what a team read, so its pages are overwritten and not only freed.
-    db.pragma_update(None, "secure_delete", true)?;
-    let removed = teams.iter().try_for_each(|team| {
+    for team in teams {
         run(db, "DELETE FROM teams WHERE row = ?", [team])?;
         run(db, "DELETE FROM parts WHERE team = ?", [team])?;
-        run(db, "DELETE FROM events WHERE team = ?", [team])
-    });
-    db.pragma_update(None, "secure_delete", false)?;
-    removed.and_then(|()| run(db, "DELETE FROM receipts WHERE team NOT IN (SELECT row FROM teams)", []))
+        run(db, "DELETE FROM events WHERE team = ?", [team])?;
+    }
+    run(db, "DELETE FROM receipts WHERE team NOT IN (SELECT row FROM teams)", [])
 }

@@ -212,3 +212,16 @@ fn stopping_the_daemon_says_what_it_waits_for() {
     gate.open();
     stop.finish().exits(0).says("has stopped");
 }
+
+#[test]
+fn prune_leaves_nothing_of_a_team_in_the_state_folder() {
+    let world = World::new();
+    world.write("notes.txt", "The otters are at Kelp Point.\n".repeat(1000));
+    world.member("lead", steps([call("read_file", json!({ "path": "notes.txt" })), disband("Kelp Point.")]));
+    world.spec("");
+    world.run(&["run", "team.toml"]).exits(0);
+    let search = || world.shell(r#"grep -rl "Kelp Point" "$TRIGGERFISH_TEAM_HOME""#).run().stdout;
+    assert_ne!(search(), "");
+    world.run(&["prune"]).exits(0);
+    assert_eq!(search(), "");
+}
