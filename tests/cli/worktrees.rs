@@ -12,10 +12,14 @@ fn writing(then: Reply) -> World {
     let world = World::new();
     let write = call("write_file", json!({ "path": "count.txt", "content": "11\n" }));
     world.member_with("lead", "tools = ['read', 'write']", steps([write, then]));
-    world.spec("");
+    commit_with_spec(&world, "");
+    world
+}
+
+fn commit_with_spec(world: &World, keys: &str) {
+    world.spec(keys);
     let commit = "git init -q && git add . && git -c user.name=u -c user.email=u@localhost commit -qm Start";
     world.shell(commit).run().exits(0);
-    world
 }
 
 #[track_caller]
@@ -72,4 +76,22 @@ fn without_a_commit_no_team_starts() {
     std::fs::write(world.work.join(".git/HEAD"), "ref: refs/heads/unborn\n").unwrap();
     world.run(&["run", "team.toml", "--worktree"]).exits(1).says("--worktree needs");
     assert_eq!(world.run(&["list", "--json"]).json(), json!([]));
+}
+
+#[test]
+fn the_checkout_that_the_team_left_is_hidden_from_its_commands() {
+    let world = World::new();
+    world.write("finance/q3.txt", "margin-8841");
+    world.write("sdk/version", "sdk-7");
+    let look = format!("cd {}; cat finance/q3.txt .git/config sdk/version", world.work.display());
+    world.member_with(
+        "lead",
+        "tools = ['shell']",
+        steps([call("run_command", json!({ "command": look })), disband("Done.")]),
+    );
+    // As for a checkout in /usr/src or /opt, which every command can read.
+    commit_with_spec(&world, "classification.CONFIDENTIAL = ['finance/']\nsandbox.read_paths = ['..', 'sdk']");
+    world.run(&["run", "team.toml", "--worktree"]).exits(0);
+    let told = world.models.requests("lead")[1].news();
+    assert!(told.contains("sdk-7") && !told.contains("margin-8841") && !told.contains("[core]"), "{told}");
 }

@@ -47,6 +47,7 @@ impl Layout {
         {
             workspace.make_folder(&folder).ok();
         }
+        hide_copies(plan, workspace);
         let guarded = layout.guarded(setup, workspace, level);
         let is_guarded = |path: &Path| guarded.iter().any(|place| path.starts_with(place));
         let absolute = |path: &Path| workspace.path.iter().chain(path).collect::<PathBuf>();
@@ -105,6 +106,16 @@ impl Layout {
             place.to_owned()
         };
         setup.spec.labels.lowering(level).map(guard).collect()
+    }
+}
+
+/// No label holds in another checkout, such as the one that `--worktree` left, and it may lie where commands can read.
+/// A toolchain or a path of the spec's inside it stays.
+fn hide_copies(plan: &mut Plan, workspace: &Workspace) {
+    for copy in workspace.repository.iter().flat_map(Repository::copies) {
+        if !copy.starts_with(&workspace.path) && matches!(plan.place_of(&copy), Some(Place::Shown { .. })) {
+            plan.hide(copy, true);
+        }
     }
 }
 

@@ -72,6 +72,15 @@ impl Repository {
         self.fixtures.with(self.checkout_key(), stop, list, |fixtures| fixtures.contains(path))
     }
 
+    /// Where else the workspace's files are: in the repository's own folder, and in each of its checkouts.
+    pub fn copies(&self) -> impl Iterator<Item = PathBuf> {
+        let registrations = fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten();
+        let backlink = |folder: fs::DirEntry| Some(folder.path().join(read(&folder.path().join("gitdir"))?.trim()));
+        let dot_gits = registrations.filter_map(backlink).chain([self.common.clone()]);
+        let checkouts = dot_gits.filter(|path| path.ends_with(".git")).map(|path| path.with_file_name(&self.prefix));
+        checkouts.chain([self.common.clone()]).filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_dir())
+    }
+
     /// Changes with each commit, checkout, fetch or change to the index.
     fn checkout_key(&self) -> u64 {
         let own = ["HEAD", "index", "logs/HEAD", "FETCH_HEAD"].map(|name| self.own.join(name));
@@ -86,7 +95,6 @@ fn git_folders(top: &Path) -> Option<(PathBuf, PathBuf)> {
     if dot_git.symlink_metadata().ok()?.is_dir() {
         return Some((dot_git.clone(), dot_git));
     }
-    let read = |file: &Path| file.is_file().then(|| fs::read_to_string(file).ok()).flatten();
     let own = fs::canonicalize(top.join(read(&dot_git)?.strip_prefix("gitdir:")?.trim())).ok()?;
     let leads_to = |text: &str, expected: &Path| fs::canonicalize(own.join(text.trim())).is_ok_and(|to| to == expected);
     if own.starts_with(top) {
@@ -99,6 +107,11 @@ fn git_folders(top: &Path) -> Option<(PathBuf, PathBuf)> {
     let config = read(&own.join("config"))?;
     let mut checkouts = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
     checkouts.any(|checkout| leads_to(checkout, top)).then(|| (own.clone(), own.clone()))
+}
+
+/// Never waits for a pipe's writer.
+fn read(file: &Path) -> Option<String> {
+    file.is_file().then(|| fs::read_to_string(file).ok()).flatten()
 }
 
 fn fingerprint(paths: impl Iterator<Item = PathBuf>) -> u64 {
