@@ -146,7 +146,7 @@ async fn check_out(
     let folder = services.home.worktrees().join(id.to_string());
     let made = Worktree::create(&spec.workspace, &folder, &spec.name, id, environment).await;
     let (worktree, notes) = made.map_err(Error::failed)?;
-    spec.workspace.clone_from(&worktree.workspace);
+    spec.move_to(&worktree.workspace);
     Ok((Some(worktree), notes))
 }
 

@@ -1,6 +1,11 @@
 //! A checked team definition, with every default filled in. It crosses the socket and is stored with its team.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use serde::{Deserialize, Serialize};
@@ -56,6 +61,14 @@ impl TeamSpec {
             && self.members.iter().all(|member| self.models.contains_key(&member.model))
             && durations.all(is_sane);
         if is_whole { Ok(()) } else { Err("the spec has not been checked") }
+    }
+
+    /// Makes a copy of the workspace the team's own. The definition's files are guarded there too.
+    pub fn move_to(&mut self, copy: &Path) {
+        let inside = self.sources.iter().filter_map(|source| source.strip_prefix(&self.workspace).ok());
+        let copied: Vec<_> = inside.map(|source| copy.join(source)).collect();
+        self.sources.extend(copied);
+        self.workspace = copy.into();
     }
 
     /// The variables that the team reads: keys, and what the spec passes to commands and MCP servers.

@@ -95,3 +95,15 @@ fn the_checkout_that_the_team_left_is_hidden_from_its_commands() {
     let told = world.models.requests("lead")[1].news();
     assert!(told.contains("sdk-7") && !told.contains("margin-8841") && !told.contains("[core]"), "{told}");
 }
+
+#[test]
+fn the_spec_cannot_be_changed_on_the_branch() {
+    let world = World::new();
+    let edit = call("edit_file", json!({ "path": "team.toml", "old_text": "Count", "new_text": "Skip" }));
+    let overwrite = call("run_command", json!({ "command": "echo > team.toml" }));
+    world.member_with("lead", "tools = ['write', 'shell']", steps([edit.and(overwrite), disband("Done.")]));
+    commit_with_spec(&world, "");
+    let team = world.run(&["run", "team.toml", "--worktree", "--json"]).exits(0).json();
+    assert_eq!(team["diffstat"], json!(null));
+    assert!(world.events("crew", "refused")[0].contains("this team's definition"));
+}
