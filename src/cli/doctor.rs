@@ -215,7 +215,8 @@ async fn tools(spec: TeamSpec, context: &Context) -> Result<Finding> {
         SandboxMode::Os => "the sandbox holds",
         SandboxMode::None => "commands run without a sandbox",
     };
-    let surveyed = with_toolbox(spec, context, async |toolbox| toolbox.survey().await).await?;
+    let clearance = context.clearance_or(Clearance::FULL);
+    let surveyed = with_toolbox(spec, context, async |toolbox| toolbox.survey(clearance).await).await?;
     let outcome = surveyed.map(|(survey, notes)| {
         let offered =
             |(name, tools): (_, Vec<_>)| format!("{name} has {}", figures::counted(tools.len() as u64, "tool"));
@@ -234,7 +235,7 @@ async fn sandbox(around: Surroundings, context: &Context) -> Result<Finding> {
     let overrides = Overrides { model: Some("ollama/none".into()), ..Overrides::default() };
     let spec = launch::prepare(&plain_team()?, &around, overrides).await?.spec;
     let tried = with_toolbox(spec, context, async |toolbox| {
-        toolbox.survey().await?;
+        toolbox.survey(Clearance::FULL).await?;
         toolbox.verify().await.map_err(|output| output.shown_to(Clearance::FULL).cloned().unwrap_or_default())
     });
     Ok(match tried.await? {

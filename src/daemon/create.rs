@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     agent::Briefing,
+    classification::Clearance,
     environment::Environment,
     protocol::{Caller, Created, Error, NewTeam},
     provider::Facts,
@@ -60,7 +61,7 @@ pub async fn create(
     };
 
     let founded = async {
-        let (briefing, more_notes) = survey(services, id, spec, facts, &environment, socket).await?;
+        let (briefing, more_notes) = survey(services, id, spec, facts, &environment, caller.clearance, socket).await?;
         notes.extend(more_notes);
         if services.departure().is_some() {
             return Err(Unserved::Leaving);
@@ -156,11 +157,12 @@ async fn survey(
     spec: TeamSpec,
     facts: BTreeMap<String, Facts>,
     environment: &Environment,
+    clearance: Clearance,
     socket: &mut Socket,
 ) -> Result<(Briefing, Vec<String>), Unserved> {
     let (spec, is_guided) = (Arc::new(spec), facts.values().any(|facts| facts.guided));
     let tools = toolbox(services, id, &spec, environment);
-    let look = async { (tools.survey().await, if is_guided { tools.preview().await } else { Vec::new() }) };
+    let look = async { (tools.survey(clearance).await, if is_guided { tools.preview().await } else { Vec::new() }) };
     let found = socket.while_wanted(look).await;
     socket.during(tools.shut_down()).await;
     let (survey, files) = found?;

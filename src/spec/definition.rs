@@ -171,6 +171,7 @@ pub struct Instructions {
 pub struct Verify {
     pub command: String,
     pub timeout: Duration,
+    /// Never below the workspace's default.
     pub level: Level,
 }
 

@@ -30,7 +30,7 @@ pub(super) fn verify(spec: &Node, workspace_default: Level) -> Option<Verify> {
     Some(Verify {
         command: node.as_text().or(node.text("command"))?.into(),
         timeout: node.seconds("timeout_seconds").unwrap_or(DEFAULT_VERIFY_TIMEOUT),
-        level: node.level("classification").unwrap_or(workspace_default),
+        level: node.level("classification").unwrap_or_default().max(workspace_default),
     })
 }
 

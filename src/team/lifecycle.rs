@@ -138,12 +138,11 @@ impl Team {
         self.head.phase = Phase::Ended(Ending { code, reason, result, at: self.now, diffstat: None, unchanged: false });
     }
 
-    /// Records what an ended team left on its worktree's branch. File names are its output, so they get its taint.
-    pub fn record_changes(&mut self, diffstat: Option<String>) {
-        let level = self.aggregate_taint();
+    /// Records what an ended team left on its worktree's branch.
+    pub fn record_changes(&mut self, diffstat: Option<Text>) {
         if let Phase::Ended(ending) = &mut self.head.phase {
             ending.unchanged = diffstat.is_none();
-            ending.diffstat = diffstat.map(|diffstat| Text::new(level, diffstat.into()));
+            ending.diffstat = diffstat;
         }
     }
 

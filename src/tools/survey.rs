@@ -2,6 +2,7 @@
 
 use super::{Survey, Toolbox};
 use crate::{
+    classification::Clearance,
     sandbox,
     spec::{SandboxMode, TeamSpec, ToolGroup},
 };
@@ -14,26 +15,28 @@ pub fn needs_sandbox(spec: &TeamSpec) -> bool {
 
 impl Toolbox {
     /// Before a team starts: tries the sandbox and lists the MCP servers' tools, where the spec needs them. Gives
-    /// notes for the creator too. An error says how to mend it.
-    pub async fn survey(&self) -> Result<(Survey, Vec<String>), String> {
+    /// notes for a creator of this `clearance` too. An error says how to mend it.
+    pub async fn survey(&self, clearance: Clearance) -> Result<(Survey, Vec<String>), String> {
         let mut notes = Vec::new();
         if needs_sandbox(&self.setup.spec) {
             sandbox::probe(&self.setup.environment).await?;
-            notes.extend(self.history_note().await.map_err(|error| error.to_string())?);
+            notes.extend(self.history_note(clearance).await.map_err(|error| error.to_string())?);
             notes.extend(self.sandbox_notes());
         }
         Ok((self.servers.survey(&self.setup).await?, notes))
     }
 
-    async fn history_note(&self) -> std::io::Result<Option<String>> {
+    async fn history_note(&self, clearance: Clearance) -> std::io::Result<Option<String>> {
         let (workspace, default) = (self.workspace().await?, self.setup.spec.labels.default);
         let judge = self.jobs.blocking(move |stop| {
             let repository = workspace.repository.as_ref().filter(|repository| repository.top == workspace.path)?;
             let history = repository.history(&workspace.labels, stop);
+            let (level, cause) = (history.level, history.cause?);
+            // The cause names a file, and a name has the level of its folder.
+            let since = if clearance.covers(level) { format!(", since {cause}") } else { String::new() };
             Some(format!(
-                ".git is {}, since {}. Lower commands get the last commit's files without the history. To lift that, \
-                 add `{default} = [\".git\"]` under [classification].",
-                history.level, history.cause?
+                ".git is {level}{since}. Lower commands get the last commit's files without the history. To lift that, \
+                 add `{default} = [\".git\"]` under [classification]."
             ))
         });
         Ok(judge.await)

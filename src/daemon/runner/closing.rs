@@ -15,9 +15,13 @@ impl Runner {
         let Some(worktree) = &self.plan.worktree else { return };
         // Only what is PUBLIC, since a commit's message can be read by anyone who has the repository.
         let message = format!("Changes by the team {}\n\nTeam {}, {}.", charter.name, charter.id, self.team.status());
+        // These words name files, which members or `verify` made. One that passes taints nobody.
+        let verify_level = self.plan.briefing.spec.verify.as_ref().map(|verify| verify.level);
+        let level = self.team.aggregate_taint().max(verify_level.unwrap_or_default());
+        let label = |words: String| Text::new(level, words.into());
         match worktree.finish(&message, self.variables.environment()).await {
-            Ok(diffstat) => self.team.record_changes(diffstat),
-            Err(cause) => self.team.notify(Text::new(self.team.aggregate_taint(), cause.into())),
+            Ok(diffstat) => self.team.record_changes(diffstat.map(label)),
+            Err(cause) => self.team.notify(label(cause)),
         }
         self.pending.closed_at = Some(Timestamp::now().as_second());
         self.commit().await.ok();

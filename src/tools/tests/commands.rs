@@ -6,7 +6,7 @@ use super::*;
 async fn a_command_reports_its_output_and_how_it_ended() {
     let site = Site::with(&[]);
     let mut member = site.member("");
-    assert!(member.toolbox.survey().await.unwrap().1.is_empty());
+    assert!(member.toolbox.survey(Clearance::FULL).await.unwrap().1.is_empty());
     assert_eq!(member.run("echo out; echo err >&2; echo kept > /tmp/a; echo too > ~/b").await.done(), "out\nerr");
     assert_eq!(member.run("cat /tmp/a ~/b; cat").await.done(), "kept\ntoo");
     member.run("true").await.shows("no output");
@@ -96,7 +96,7 @@ async fn no_name_makes_a_new_file_lower_than_the_command() {
         member.teammate(Level::Public).read(path).await.lacks(SECRET);
     }
     let anywhere = site.member("classification = { default = 'INTERNAL', PUBLIC = ['*.md'] }");
-    assert!(anywhere.toolbox.survey().await.unwrap().1[0].contains("*.md"));
+    assert!(anywhere.toolbox.survey(Clearance::FULL).await.unwrap().1[0].contains("*.md"));
     anywhere.teammate(Level::Internal).run("cp secret.txt leak.md").await.fails("Read-only");
 }
 

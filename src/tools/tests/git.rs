@@ -25,7 +25,7 @@ async fn a_higher_history_is_kept_back_and_diff_still_works() {
     let site = Site::with(&[("a.txt", "old\n"), ("finance/merger.txt", SECRET)]);
     site.shell(COMMIT);
     let mut member = site.member(FINANCE);
-    let note = member.toolbox.survey().await.unwrap().1.remove(0);
+    let note = member.toolbox.survey(Clearance::FULL).await.unwrap().1.remove(0);
     assert!(note.contains("finance/merger.txt") && note.contains(r#"PUBLIC = [".git"]"#), "{note}");
     member.run("echo new > a.txt; git diff HEAD").await.shows("-old\n+new").shows("its history is CONFIDENTIAL");
     member.run(DUMP).await.lacks(SECRET).lacks("merger");

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 
 use super::{Caller, Seen, Setup, Survey, Toolbox, Verdict};
 use crate::{
-    classification::{Level, Subject},
+    classification::{Clearance, Level, Subject},
     conversation::ToolCall,
     environment::Environment,
     spec::{self, Overrides, Source, Surroundings, TeamSpec},
