@@ -56,6 +56,12 @@ impl Worktree {
             );
         }
 
+        if folder.exists() {
+            // A daemon died before it had stored this team, so no member has worked here.
+            let remove = ["worktree", "remove", "--force", "--force"].map(OsStr::new);
+            let _ = checkout.run(&[&remove[..], &[folder.as_os_str()]].concat(), &[]).await;
+            let _ = checkout.text(&["branch", "-D", &branch]).await;
+        }
         checkout.text(&["branch", "--no-track", &branch, &base]).await?;
         let add = ["worktree", "add", "--quiet"].map(OsStr::new);
         if let Err(error) = checkout.run(&[&add[..], &[folder.as_os_str(), branch.as_ref()]].concat(), &[]).await {

@@ -220,3 +220,13 @@ async fn installed_packages_are_copied_in_and_stay_off_the_branch() {
     assert_eq!(project.finish(&worktree).await.unwrap(), None);
     assert_eq!(read(&project.checkout, "node_modules/a/a.js"), "a");
 }
+
+#[tokio::test]
+async fn a_creation_that_a_crash_cut_short_can_be_repeated() {
+    let project = Project::new();
+    let unstored = project.create().await;
+    fs::remove_file(unstored.workspace.join("a.txt")).unwrap();
+    let worktree = project.create().await;
+    assert_eq!(project.finish(&worktree).await.unwrap(), None);
+    assert_eq!(project.git(&["branch"]).lines().count(), 1);
+}
