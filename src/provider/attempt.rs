@@ -58,10 +58,14 @@ impl Attempt<'_> {
                 let _ = timeout(CLOSE_TIMEOUT, read_body(&mut response, MAX_ERROR_BYTES, &mut Vec::new())).await;
                 answer.into_completion(self.wire, self.call)
             }
-            Err(trouble) => {
+            Err(mut trouble) => {
                 // A model that has begun to work is paid for, whether or not its reply arrives.
                 if content_bytes > 0 || trouble.class == Class::Silent {
                     *self.tokens += estimate();
+                }
+                // A rate limit uses up no retries, so one that costs money each time would get round every budget.
+                if content_bytes > 0 && trouble.class == Class::RateLimit {
+                    trouble.class = Class::Passing;
                 }
                 Err(trouble)
             }

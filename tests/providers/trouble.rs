@@ -96,6 +96,14 @@ async fn an_attempt_that_broke_off_is_paid_for() {
 }
 
 #[tokio::test]
+async fn a_rate_limit_in_the_middle_of_a_paid_reply_uses_up_a_retry() {
+    let api = Api::OpenaiChat;
+    let limited = bytes(framed(api, &json!({ "error": { "code": 429, "message": "Slow down." } })));
+    let fault = Answer::Stream(vec![half_a_reply(api), limited]);
+    assert_eq!(retried(api, fault, None).await, "lab: Slow down.");
+}
+
+#[tokio::test]
 async fn retries_are_used_up() {
     let server = Server::start(Api::OpenaiChat, |_| error(503, "Down.")).await;
     let mut spec = spec(&server, "plain");
