@@ -268,7 +268,7 @@ fn parcels(mail: &[Mail], team: &Team) -> Vec<Parcel> {
         };
         match &mail.content {
             Ok(text) => Parcel::new(from, mail.kind, text),
-            Err(level) => Parcel::new(from, mail.kind, &format!("[Sealed: {level}. Open it, or attach it unread.]")),
+            Err(level) => Parcel::sealed(from, mail.kind, *level),
         }
     };
     mail.iter().map(parcel).collect()

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use crate::classification::Level;
+
 /// The senders that are not members. No role may have these names.
 pub const CREATOR: &str = "creator";
 pub const SYSTEM: &str = "system";
@@ -39,6 +41,15 @@ impl Parcel {
         Self { from: from.into(), kind, body: defuse(body).into() }
     }
 
+    /// Stands in for a letter that its reader has not opened.
+    pub fn sealed(from: &str, kind: MailKind, level: Level) -> Self {
+        Self::new(from, kind, &sealed_body(level))
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        Level::ALL.into_iter().any(|level| self.body == sealed_body(level))
+    }
+
     pub fn body(&self) -> &str {
         &self.body
     }
@@ -62,6 +73,10 @@ impl Parcel {
         };
         message.split_terminator(CLOSING).filter_map(parse).collect()
     }
+}
+
+fn sealed_body(level: Level) -> String {
+    format!("[Sealed: {level}. Open it, or attach it unread.]")
 }
 
 /// Spoils whatever a model could take for one of our tags, in any letter case and with stray spaces.

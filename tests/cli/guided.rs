@@ -208,3 +208,13 @@ fn a_server_that_ignores_the_schema_is_named_as_the_cause() {
     let team = world.run(&["run", "team.toml", "--json"]).exits(5).json();
     assert!(team["reason"].as_str().unwrap().contains("needs a server that enforces"), "{team}");
 }
+
+#[test]
+fn an_answer_that_starts_like_a_sealed_one_is_read() {
+    let world = World::new();
+    world.member("lead", parrot);
+    world.member("finder", |_| say("[Sealed: the bids] are 11."));
+    guide(&world, &["lead"], "");
+    let result = world.run(&["run", "team.toml"]).exits(0).stdout.clone();
+    assert!(result.starts_with("From finder:\n[Sealed: the bids] are 11."), "{result}");
+}

@@ -7,8 +7,6 @@ use serde_json::Value;
 use super::{DISBAND, OPEN, READ, SEND, WAIT, excerpt};
 use crate::conversation::{CREATOR, MailKind, Message, Outline, Parcel, Reply, ToolCall, ToolResult};
 
-/// How a message starts whose text has to be opened first.
-const SEALED: &str = "[Sealed: ";
 /// What a refusal of `team_disband` advises when it is only early.
 const TOO_EARLY: &str = "call wait";
 const MAX_SOURCE_BYTES: usize = 200;
@@ -88,7 +86,7 @@ impl Job {
         for parcel in Parcel::unwrap_all(mail) {
             let (from, body) = (&parcel.from, parcel.body());
             match parcel.kind {
-                _ if body.starts_with(SEALED) => self.sealed.push(from.clone()),
+                _ if parcel.is_sealed() => self.sealed.push(from.clone()),
                 // Answers that were held back come along with it, so the lead may no longer be waiting.
                 MailKind::Request if from == CREATOR && (self.delegation.waiting || self.is_out(outline)) => {
                     self.aside = Some(body.into());
