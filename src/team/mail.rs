@@ -36,6 +36,13 @@ impl Team {
         if content.trim().is_empty() && attach.is_empty() {
             return Err(Denied::Mistake("Not sent: content is empty.".into()));
         }
+        // A few tokens attach megabytes, so one reply that repeats itself could fill the daemon's memory.
+        if !attach.is_empty() && self.unread_bytes(to) > MAX_INPUT_BYTES {
+            return Err(Denied::Mistake(format!(
+                "Not sent: {} has too much unread to take attachments.",
+                self.role(to)
+            )));
+        }
         let text = self.compose(from, content, attach)?;
         let delivery = self.subject(to).delivery(text.level());
         if let Delivery::Refused(_) = delivery {

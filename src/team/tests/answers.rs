@@ -133,6 +133,17 @@ fn an_answer_of_a_higher_level_is_sealed_until_it_is_opened() {
 }
 
 #[test]
+fn attachments_cannot_pile_up_unread() {
+    let mut play = Play::new(&["a", "b"], "");
+    play.ask("lead", "a");
+    play.0.read(play.id("a"), Labelled::new(Level::Confidential, ()), &Text::plain("a file")).unwrap();
+    play.say("a", &"x".repeat(1 << 20));
+    play.read("lead");
+    let sent = (0..40).filter(|_| play.0.send(play.0.lead(), "b", "See.", &["a".into()]).is_ok());
+    assert_eq!(sent.count(), 16);
+}
+
+#[test]
 fn the_cause_of_a_tainted_members_failure_is_kept_from_a_public_lead() {
     let mut play = Play::new(&["a"], "");
     play.ask("lead", "a");
