@@ -7,6 +7,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Starts each line of a text after its first. It is not white space, which CI runners skip.
 const GUTTER: &str = "  │ ";
+/// Room for the longest emoji.
+const MAX_COLUMN_BYTES: usize = 20;
 
 /// Controls, line and paragraph separators, and bidirectional embeddings, overrides and isolates.
 fn is_unsafe(c: char) -> bool {
@@ -87,7 +89,9 @@ pub fn clipped(text: &str, columns: usize) -> String {
         used += c.width().unwrap_or(0);
         used >= columns
     });
-    line.truncate(end.map_or(line.len(), |(at, _)| at));
+    // Characters of no width could be countless, and the loop below measures the line again for each.
+    let most = line.floor_char_boundary(columns.saturating_mul(MAX_COLUMN_BYTES));
+    line.truncate(end.map_or(most, |(at, _)| at.min(most)));
     // An emoji's variation selector widens it, which no sum of single characters shows.
     while line.width() >= columns && line.pop().is_some() {}
     line + "…"
@@ -136,6 +140,13 @@ mod tests {
             assert!(!line(&text).contains(['\n', '\t']), "{text:?}");
             assert!(clipped(&text, 9).width() <= 9, "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_flood_of_invisible_characters_is_cut() {
+        let hearts = "❤\u{fe0f}".repeat(6);
+        let text = format!("{hearts}{}end", "\u{200b}".repeat(300_000));
+        assert_eq!(clipped(&text, 9), "❤\u{fe0f}".repeat(4) + "…");
     }
 
     #[test]
