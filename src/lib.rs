@@ -16,12 +16,14 @@ pub mod protocol;
 pub mod agent;
 
 // The outside world.
-pub mod network;
 pub mod provider;
-pub mod sandbox;
 pub mod store;
 pub mod tools;
 pub mod worktree;
+
+// What those stand on.
+pub mod network;
+pub mod sandbox;
 
 // The rules.
 pub mod team;
@@ -29,7 +31,8 @@ pub mod team;
 pub mod spec;
 
 // Vocabulary that everything above shares.
-pub mod classification;
 pub mod conversation;
-pub mod environment;
 pub mod home;
+
+pub mod classification;
+pub mod environment;

@@ -4,11 +4,14 @@ use super::{
     Agent, Awaiting, Step, Work,
     history::{Conversation, Entry},
     parcels,
-    team_tools::{self, DISBAND, OPEN, Open, SEND, STATUS, SUBAGENT, Send, Subagent, WAIT, Wait},
+    team_tools::{self, Open, Send, Subagent, Wait},
 };
 use crate::{
     classification::Labelled,
-    conversation::{MailKind, Parcel, ToolCall},
+    conversation::{
+        MailKind, Parcel, ToolCall,
+        tool_names::{DISBAND, OPEN, SEND, STATUS, SUBAGENT, WAIT},
+    },
     store::Lane,
     team::{Denied, EventKind, TurnEnd, WaitFor},
     tools::{self, Verdict},

@@ -5,17 +5,13 @@ use serde_json::{Value, json};
 
 use super::Briefing;
 use crate::{
-    conversation::{ToolCall, ToolDef},
+    conversation::{
+        ToolCall, ToolDef,
+        tool_names::{DISBAND, OPEN, SEND, STATUS, SUBAGENT, WAIT},
+    },
     spec::{MemberSpec, TeamSpec, ToolGroup},
     team::{Denied, Finish, MemberId, MemberStatus, Team, WaitFor},
 };
-
-pub const SEND: &str = "sessions_send";
-pub const WAIT: &str = "wait";
-pub const STATUS: &str = "team_status";
-pub const DISBAND: &str = "team_disband";
-pub const OPEN: &str = "open_message";
-pub const SUBAGENT: &str = "subagent";
 
 pub fn definitions(briefing: &Briefing, member: &MemberSpec) -> Vec<ToolDef> {
     let (spec, sealed) = (&briefing.spec, briefing.may_get_sealed(member));

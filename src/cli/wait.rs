@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    protocol::{Follow, Status, TeamView, Until, Update},
+    protocol::{Status, TeamView, Until},
 };
 
 /// How long after `--timeout` the daemon has to say where the remaining teams stand.
@@ -60,20 +60,11 @@ async fn each_in_turn(args: &WaitArgs, limit: Duration, context: &Context) -> Re
 
 /// Says so if the team waits for its creator meanwhile, since `wait` would otherwise seem to hang.
 async fn wait_for(client: &Client, id: &str, until: Until, output: &Output) -> Result<TeamView> {
-    let team = reach(client, id, Until::Idle).await?;
+    let team = client.reach(id, Until::Idle).await?;
     if until == Until::Idle || team.status != Status::Running {
         return Ok(team);
     }
     let message = format!("{PROGRAM} message {} TEXT", short_id(&team));
     output.note(&format!("Nobody in {} is working; `{message}` wakes its lead. Still waiting.", team.name));
-    reach(client, id, until).await
-}
-
-pub async fn reach(client: &Client, team: &str, until: Until) -> Result<TeamView> {
-    let mut following = client.follow(team, Follow { until, ..Follow::default() });
-    loop {
-        if let Update::Reached(team) = following.next().await? {
-            return Ok(*team);
-        }
-    }
+    Ok(client.reach(id, until).await?)
 }

@@ -66,6 +66,16 @@ impl Client {
         Err(Error::failed(format!("no answer came; {why}")))
     }
 
+    /// The team, once `until` holds.
+    pub async fn reach(&self, team: &str, until: Until) -> Result<TeamView, Error> {
+        let mut following = self.follow(team, Follow { until, ..Follow::default() });
+        loop {
+            if let Update::Reached(team) = following.next().await? {
+                return Ok(*team);
+            }
+        }
+    }
+
     /// Connects when the first update is asked for.
     pub fn follow(&self, team: &str, follow: Follow) -> Following {
         Following::new(Arc::clone(&self.0), team.into(), follow)

@@ -1,6 +1,7 @@
 //! What a model is told and what it says, in a form that belongs to no provider. These types are stored.
 
 mod parcel;
+pub mod tool_names;
 
 use std::sync::Arc;
 

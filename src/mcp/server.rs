@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::{Bounds, arguments};
 use crate::{
     client::Client,
-    protocol::{self, Command, Follow, NewTeam, Status, TeamView, Until, Update},
+    protocol::{self, Command, NewTeam, Status, TeamView, Until},
 };
 
 /// Under the minute after which many clients give up on a call.
@@ -93,8 +93,8 @@ impl Server {
         let patience =
             patience.ok().filter(|time| *time <= LONGEST_WAIT).ok_or("timeout_seconds must be from 0 to 3600")?;
         let id = self.find(&asked.team_id).await?.team_id.to_string();
-        match cancelled.run_until_cancelled(tokio::time::timeout(patience, self.until_quiet(&id))).await {
-            Some(Ok(team)) => team.and_then(|team| answer(&team, next_step(&team, false))),
+        match cancelled.run_until_cancelled(tokio::time::timeout(patience, self.client.reach(&id, Until::Idle))).await {
+            Some(Ok(team)) => team.map_err(message).and_then(|team| answer(&team, next_step(&team, false))),
             Some(Err(_)) => self.find(&id).await.and_then(|team| answer(&team, next_step(&team, true))),
             None => Err("the wait was cancelled".into()),
         }
@@ -110,15 +110,6 @@ impl Server {
 
     async fn command(&self, team: &TeamView, command: Command) -> Answer {
         answer(&self.client.command(&team.team_id.to_string(), command).await.map_err(message)?.team, [])
-    }
-
-    async fn until_quiet(&self, team: &str) -> Result<TeamView, String> {
-        let mut following = self.client.follow(team, Follow { until: Until::Idle, ..Follow::default() });
-        loop {
-            if let Update::Reached(team) = following.next().await.map_err(message)? {
-                return Ok(*team);
-            }
-        }
     }
 }
 

@@ -8,11 +8,14 @@ use super::{
     problems::{Problems, quoted},
     tree::Node,
 };
-use crate::classification::Level;
+use crate::{
+    classification::Level,
+    conversation::{CREATOR, SYSTEM},
+};
 
 pub(super) const DEFAULT_CEILING: Level = Level::Confidential;
 /// The senders of messages that are not members.
-const RESERVED_ROLES: [&str; 2] = ["creator", "system"];
+const RESERVED_ROLES: [&str; 2] = [CREATOR, SYSTEM];
 const GROUPS: &[ToolGroup] =
     &[ToolGroup::Read, ToolGroup::Write, ToolGroup::Shell, ToolGroup::Web, ToolGroup::Subagent];
 

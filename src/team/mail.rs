@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     classification::{Delivery, Labelled, Level, Refusal, Text},
+    conversation::CREATOR,
     spec::{MAX_INPUT_BYTES, MAX_TEXT_BYTES},
 };
 
@@ -226,7 +227,7 @@ impl Team {
 
     fn recipient(&self, from: MemberId, role: &str) -> Result<MemberId, Denied> {
         let fault = match self.charter.find(role) {
-            None if role.trim().eq_ignore_ascii_case("creator") => "answer the creator in plain text".into(),
+            None if role.trim().eq_ignore_ascii_case(CREATOR) => "answer the creator in plain text".into(),
             None => format!("there is no role {role:?}"),
             Some(id) if id == from => "that is your own role".into(),
             Some(id) if self.member(id).state == State::Failed => format!("{} has failed", self.role(id)),

@@ -5,7 +5,10 @@ use serde_json::json;
 use super::Survey;
 use crate::{
     classification::Level,
-    conversation::ToolDef,
+    conversation::{
+        ToolDef,
+        tool_names::{LIST, READ, SEARCH},
+    },
     spec::{MemberSpec, SandboxMode, TeamSpec, ToolGroup},
 };
 
@@ -16,14 +19,14 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
     match group {
         ToolGroup::Read => vec![
             ToolDef::taking(
-                "read_file",
+                READ,
                 "Read a text file. offset (from 1) and limit count lines.",
                 [text("path")],
                 [("offset", of("integer")), ("limit", of("integer"))],
             ),
-            ToolDef::taking("list_directory", "List a folder. \".\" is the workspace.", [text("path")], []),
+            ToolDef::taking(LIST, "List a folder. \".\" is the workspace.", [text("path")], []),
             ToolDef::taking(
-                "search_files",
+                SEARCH,
                 "Find files by name (glob), or with content_search, lines by regex.",
                 [text("pattern")],
                 [text("path"), ("content_search", of("boolean"))],
@@ -67,7 +70,7 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
 
 /// Whether running this tool a second time could do harm.
 pub fn has_side_effects(tool: &str) -> bool {
-    !matches!(tool, "read_file" | "list_directory" | "search_files" | "web_fetch")
+    !matches!(tool, READ | LIST | SEARCH | "web_fetch")
 }
 
 /// The levels above the default at which a command of this member would reach more.

@@ -31,7 +31,10 @@ pub use self::{
 };
 use crate::{
     classification::{Labelled, Subject},
-    conversation::{FilePreview, ToolCall, ToolDef},
+    conversation::{
+        FilePreview, ToolCall, ToolDef,
+        tool_names::{LIST, READ, SEARCH},
+    },
     environment::Environment,
     spec::TeamSpec,
 };
@@ -128,9 +131,9 @@ impl Toolbox {
         let arguments = Arguments::of(call)?;
         // Boxed, or every member's turn would be as large as the largest of these.
         let tool: FileTool = match call.name.as_str() {
-            "read_file" => |call, arguments| call.read_file(arguments),
-            "list_directory" => |call, arguments| call.list_directory(arguments),
-            "search_files" => |call, arguments| call.search_files(arguments),
+            READ => |call, arguments| call.read_file(arguments),
+            LIST => |call, arguments| call.list_directory(arguments),
+            SEARCH => |call, arguments| call.search_files(arguments),
             "write_file" => |call, arguments| call.write_file(arguments),
             "edit_file" => |call, arguments| call.edit_file(arguments),
             "run_command" => return Box::pin(self.run_command(&arguments, &mut caller.subject)).await,
@@ -174,9 +177,8 @@ impl Toolbox {
     /// Runs the spec's `verify`, if it has one. An error holds the output, at the level at which it ran.
     pub async fn verify(&self) -> Result<(), Labelled<String>> {
         let Some(verify) = &self.setup.spec.verify else { return Ok(()) };
-        let level = verify.level.max(self.setup.spec.labels.default);
-        let mut subject = Subject::new(level);
-        subject.raise(level).map_err(|refusal| Labelled::public(refusal.to_string()))?;
+        let mut subject = Subject::new(verify.level);
+        subject.raise(verify.level).map_err(|refusal| Labelled::public(refusal.to_string()))?;
         let ran = self.execute(verify.command.clone(), subject, verify.timeout).await;
         ran.map(drop).map_err(|problem| subject.label(problem.to_string()))
     }

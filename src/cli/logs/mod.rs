@@ -11,7 +11,7 @@ use super::{
     error::{Exit, Result},
     output::{self, Stream},
     render::{Tone, event},
-    text, wait,
+    text,
 };
 use crate::{
     client::Client,
@@ -37,7 +37,7 @@ pub async fn run(args: LogsArgs, context: &Context) -> Result<Exit> {
         }
         LogFormat::Markdown => {
             // The report opens with the result.
-            let team = wait::reach(&client, team, until).await?;
+            let team = client.reach(team, until).await?;
             let mut report = Report::new(&team);
             output.data(&report.opening())?;
             print(&client, &team.team_id.to_string(), follow, context, |event| Ok(report.entry(event))).await?;

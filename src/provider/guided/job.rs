@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{DISBAND, OPEN, READ, SEND, WAIT, excerpt};
-use crate::conversation::{CREATOR, MailKind, Message, Outline, Parcel, Reply, ToolCall, ToolResult};
+use super::excerpt;
+use crate::conversation::{
+    CREATOR, MailKind, Message, Outline, Parcel, Reply, ToolCall, ToolResult,
+    tool_names::{DISBAND, OPEN, READ, SEND, WAIT},
+};
 
 /// What a refusal of `team_disband` advises when it is only early.
 const TOO_EARLY: &str = "call wait";

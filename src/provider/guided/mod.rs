@@ -15,13 +15,10 @@ use serde_json::{Value, json};
 
 use self::{job::Job, question::Question, step::Step};
 use super::{Facts, wire::mint_call_id};
-use crate::conversation::{Outline, Prompt, Reply, ToolCall};
-
-const SEND: &str = "sessions_send";
-const WAIT: &str = "wait";
-const DISBAND: &str = "team_disband";
-const OPEN: &str = "open_message";
-const READ: &str = "read_file";
+use crate::conversation::{
+    Outline, Prompt, Reply, ToolCall,
+    tool_names::{READ, SEND, WAIT},
+};
 
 /// Taken for a model whose context window is not known.
 const SMALL_CONTEXT: u64 = 8_192;

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DISBAND, READ, call, calling, delegating, excerpt,
+    call, calling, delegating, excerpt,
     job::{Job, ends_team},
     reading,
     step::{Action, FILES_TO_READ, Kind},
 };
 use crate::{
-    conversation::{FilePreview, Message, Outline, Prompt, Reply},
+    conversation::{
+        FilePreview, Message, Outline, Prompt, Reply,
+        tool_names::{DISBAND, READ},
+    },
     provider::Call,
 };
 
