@@ -134,8 +134,10 @@ impl Agent {
     pub(super) fn take_outcome(&mut self, outcome: tools::Outcome, step: &mut Step) {
         let Some(call) = self.conversation(step).pending_call().map(describe) else { return };
         let text = self.read(outcome.output, &call, step);
-        let kind = if outcome.verdict == Verdict::Refused { EventKind::Refused } else { EventKind::ToolResult };
-        self.log(kind, &text, step);
+        match outcome.verdict {
+            Verdict::Refused => self.log(EventKind::Refused, text.trim_start_matches(tools::REFUSED), step),
+            Verdict::Done | Verdict::Failed => self.log(EventKind::ToolResult, &text, step),
+        }
         self.give_result(Entry::Result { text, failed: outcome.verdict != Verdict::Done, saw: outcome.saw }, step);
     }
 

@@ -27,6 +27,7 @@ use self::{
 };
 pub use self::{
     definitions::{definitions, has_side_effects},
+    problem::REFUSED,
     survey::needs_sandbox,
 };
 use crate::{

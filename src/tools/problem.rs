@@ -4,11 +4,14 @@ use std::io;
 
 use crate::classification::Refusal;
 
+/// How every refusal starts.
+pub const REFUSED: &str = "Refused: ";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error("{0}")]
     Failed(String),
-    #[error("Refused: {0}")]
+    #[error("{REFUSED}{0}")]
     Refused(String),
 }
 

@@ -107,3 +107,16 @@ fn a_command_that_reads_from_the_terminal_says_so() {
     terminal.press("C-d");
     terminal.until_shown("Team crew completed");
 }
+
+#[test]
+fn ctrl_c_leaves_no_live_line_behind() {
+    let (world, gate) = held();
+    world.spec("");
+    let terminal = Terminal::new(&world);
+    terminal.enter("triggerfish-team run team.toml");
+    gate.until_reached(1);
+    terminal.until_shown("· lead");
+    terminal.press("C-c");
+    let screen = terminal.until_shown("was disbanded");
+    assert!(!screen.contains("· lead"), "{screen}");
+}

@@ -1,5 +1,7 @@
 //! The live lines at the foot of a terminal: one for each member, and one for the team.
 
+use std::io::{self, Write};
+
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
@@ -41,6 +43,7 @@ impl Board {
     /// Makes room for lines that stay.
     pub fn above(&self, print: impl FnOnce()) {
         self.lines.suspend(print);
+        park_cursor();
     }
 
     pub fn draw(&self) {
@@ -61,6 +64,7 @@ impl Board {
         }
         // Drawing is rate-limited, so the last change may not have shown.
         self.bars.last().inspect(|bar| bar.tick());
+        park_cursor();
     }
 
     fn member_line(&self, member: &MemberView, role_width: usize, width: usize) -> String {
@@ -78,4 +82,9 @@ impl Drop for Board {
     fn drop(&mut self) {
         self.bars.iter().for_each(ProgressBar::finish_and_clear);
     }
+}
+
+/// indicatif leaves it in the last column, where an echoed `^C` would start a row that indicatif doesn't count.
+fn park_cursor() {
+    io::stderr().write_all(b"\r").ok();
 }
