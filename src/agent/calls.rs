@@ -77,6 +77,7 @@ impl Agent {
         match &spec.verify {
             Some(verify) if finish.success => {
                 self.log(EventKind::ToolCall, &format!("verify {}", verify.command), step);
+                step.team.begin_verify();
                 Ok(Made::Later(Work::Verify))
             }
             _ => step.team.finish(&finish).map(|()| Made::Otherwise),
@@ -87,7 +88,8 @@ impl Agent {
         let Some(call) = self.conversation(step).pending_call().cloned() else { return };
         let finished = match verdict {
             // Mail may have come while it ran, so the checks are made again.
-            Ok(()) => team_tools::finish(&call, &step.briefing.spec, step.team).and_then(|end| step.team.finish(&end)),
+            Ok(()) => team_tools::finish(&call, &step.briefing.spec, step.team)
+                .and_then(|end| step.team.finish_verified(&end)),
             Err(output) => {
                 let output = self.read(output, "read the output of verify", step);
                 Err(Denied::Refused(format!("Not finished: verify failed.\n{output}")))
@@ -127,6 +129,7 @@ impl Agent {
         step.team.note_work(self.id);
         if tools::has_side_effects(&call.name) {
             self.record(Entry::Begun, step);
+            step.team.note_change();
         }
         Made::Later(Work::Tool { call: call.clone(), seen: self.conversation(step).seen() })
     }

@@ -222,7 +222,9 @@ impl Agent {
             }
             return self.end_turn(end, step);
         }
-        if has_text {
+        if has_text && self.subagent.is_some() {
+            self.log(EventKind::Said, &reply.text, step);
+        } else if has_text {
             step.team.think_aloud(self.id, &reply.text);
         }
         self.record(Entry::Reply { reply, prompt_tokens }, step);

@@ -19,13 +19,31 @@ impl Team {
     /// Whether [`Team::finish`] would be accepted now, so that a slow check needn't run in vain.
     pub fn check_finish(&self, finish: &Finish) -> Result<(), Denied> {
         self.compose(self.lead(), &finish.result, &finish.attach)?;
-        let overridden = !finish.success || finish.abandon || self.head.grace_ends.is_some();
         match self.unfinished_work() {
-            Some(work) if !overridden => Err(Denied::Refused(format!(
+            Some(work) if !self.may_drop_work(finish) => Err(Denied::Refused(format!(
                 "Not finished: {work}. Read what arrives, or call wait; abandon: true drops that work."
             ))),
             _ => Ok(()),
         }
+    }
+
+    pub fn begin_verify(&mut self) {
+        self.changed_since_verify = false;
+    }
+
+    /// A member has used a tool that may have changed the workspace.
+    pub fn note_change(&mut self) {
+        self.changed_since_verify = true;
+    }
+
+    /// As [`Team::finish`], once `verify` has passed. It doesn't vouch for what changed while it ran.
+    pub fn finish_verified(&mut self, finish: &Finish) -> Result<(), Denied> {
+        self.check_finish(finish)?;
+        if self.changed_since_verify && !self.may_drop_work(finish) {
+            let why = "Not finished: a teammate may have changed files while verify ran. Call team_disband again.";
+            return Err(Denied::Refused(why.into()));
+        }
+        self.finish(finish)
     }
 
     pub fn finish(&mut self, finish: &Finish) -> Result<(), Denied> {
@@ -45,6 +63,10 @@ impl Team {
         }
         self.end(code, reason, result);
         Ok(())
+    }
+
+    fn may_drop_work(&self, finish: &Finish) -> bool {
+        !finish.success || finish.abandon || self.head.grace_ends.is_some()
     }
 
     fn verdict(&self, success: bool) -> (ReasonCode, String) {

@@ -48,6 +48,8 @@ pub struct Team {
     notices: Arc<Vec<Text>>,
     events: Vec<Event>,
     now: Timestamp,
+    /// Not stored: a restart runs `verify` anew.
+    changed_since_verify: bool,
 }
 
 impl Team {
@@ -60,6 +62,7 @@ impl Team {
             notices: Arc::default(),
             events: Vec::new(),
             now,
+            changed_since_verify: false,
             charter,
         };
         let task = Text::plain(spec.task.as_str());

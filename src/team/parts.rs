@@ -76,8 +76,16 @@ impl Team {
         }
         let missing = || serde::de::Error::custom("a part of the team is missing");
         let now = charter.created_at;
-        let team =
-            Self { head: head.ok_or_else(missing)?, charter, members, letters, notices, events: Vec::new(), now };
+        let team = Self {
+            head: head.ok_or_else(missing)?,
+            charter,
+            members,
+            letters,
+            notices,
+            events: Vec::new(),
+            now,
+            changed_since_verify: false,
+        };
         let has_all_letters = |id: MemberId| team.member(id).letters().all(|letter| team.letters.contains_key(&letter));
         let is_whole = team.members.len() == team.charter.ids().count() && team.charter.ids().all(has_all_letters);
         if is_whole { Ok(team) } else { Err(missing()) }

@@ -22,6 +22,20 @@ fn the_lead_sees_why_verify_fails_and_completes_once_it_passes() {
 }
 
 #[test]
+fn verify_does_not_vouch_for_what_changed_while_it_ran() {
+    let world = World::new();
+    world.member("lead", steps([disband("Done."), disband("Done."), give_up()]));
+    let write = call("write_file", json!({ "path": "broken", "content": "x" }));
+    world.member_with("coder", "tools = ['write']", steps([write, say("Written.")]));
+    let team = world.create("verify = 'test ! -f broken && touch checked && until test -f go; do sleep 0.02; done'");
+    until("verify has looked", || world.work.join("checked").exists());
+    world.run(&["message", &team, "--role", "coder", "--wait", "One more change."]).exits(0);
+    world.write("go", "");
+    world.run(&["wait", &team]).exits(3);
+    assert!(world.models.requests("lead")[1].news().contains("changed files while verify ran"));
+}
+
+#[test]
 fn abandon_does_not_skip_verify_and_a_verify_that_hangs_fails() {
     let world = World::new();
     world.member("lead", steps([call("team_disband", json!({ "result": "Done.", "abandon": true })), give_up()]));
