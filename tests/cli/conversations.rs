@@ -97,7 +97,7 @@ fn a_subagent_starts_fresh_and_read_only_and_its_result_taints_its_parent() {
     let team = world.run(&["run", "team.toml", "--json"]).exits(0).json();
     assert!(team["result"].as_str().unwrap().contains("Eleven in the river."), "{team}");
     assert_eq!((team["aggregate_taint"].as_str(), team["usage"]["model_calls"].as_u64()), (Some("INTERNAL"), Some(4)));
-    assert!(team["members"][0]["last_output"].is_null(), "a sub-agent's words are not its parent's");
+    assert_eq!(team["members"][0]["last_output"], "A thought of my own.");
     let first = &world.models.requests("lead")[1];
     assert_eq!((first.step(), first.tools()), (0, vec!["read_file", "list_directory", "search_files"]));
     assert!(first.heard().contains("Look in the river."));
