@@ -13,15 +13,13 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::start::Starter;
+use super::start::{PATIENCE, Starter};
 use crate::{
     home::Home,
     protocol::{BUILD, Caller, Envelope, Error, Follow, Frame, Letter, Request, Until},
     store,
 };
 
-/// How long a daemon has to come up. It covers the time that one takes to leave.
-const PATIENCE: Duration = Duration::from_secs(60);
 /// A request that has seen this many daemons die in a row may be what kills them.
 const MAX_LOSSES: u32 = 50;
 const MISSED_HEARTBEATS: u32 = 3;

@@ -5,14 +5,18 @@ use std::{
     io,
     path::PathBuf,
     process::Stdio,
+    time::Duration,
 };
 
-use tokio::{io::AsyncReadExt, process::Command};
+use tokio::{io::AsyncReadExt, process::Command, time::timeout};
 
 use crate::{
     home::{self, Home},
     protocol::Error,
 };
+
+/// How long a daemon has to come up. It covers the time that one takes to leave.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Starter {
     home: Home,
@@ -47,11 +51,28 @@ impl Starter {
         // It closes its stderr when it is ready, or says there why it can't be.
         let mut complaint = String::new();
         if let Some(mut stderr) = daemon.stderr.take() {
-            stderr.read_to_string(&mut complaint).await.map_err(|error| failed(&error))?;
+            let stuck = |_| io::Error::other(format!("it is not ready after {} s", PATIENCE.as_secs()));
+            let read = timeout(PATIENCE, stderr.read_to_string(&mut complaint)).await;
+            read.map_err(stuck).flatten().map_err(|error| failed(&error))?;
         }
         match complaint.trim() {
             "" => Ok(self.is_locked()),
             complaint => Err(Error::failed(complaint.trim_start_matches("error: "))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_daemon_that_never_gets_ready_is_reported() {
+        let folder = tempfile::tempdir().unwrap();
+        // Written by another process: a file that this one has had open may be busy in a fork.
+        let write = r"printf '#!/bin/sh\nwhile test -f $0; do sleep 1; done' > stuck; chmod +x stuck";
+        std::process::Command::new("sh").args(["-c", write]).current_dir(&folder).status().unwrap();
+        let starter = Starter { home: Home::at(folder.path().into()), program: Ok(folder.path().join("stuck")) };
+        assert!(starter.start().await.unwrap_err().message.ends_with("not ready after 60 s"));
     }
 }
