@@ -15,8 +15,8 @@ use triggerfish_team::{
 use crate::{ROOMY, Scale, harness::*, measure::*};
 
 const STEPS: usize = 20;
-/// In one reply. Twice as many would count as a reply with no end.
-const MAX_CALLS: usize = 5000;
+/// In one reply. Over 4,000 would count as a reply with no end.
+const MAX_CALLS: usize = 2000;
 
 pub fn run(scale: Scale) {
     let world = World::new();
