@@ -20,7 +20,7 @@ use crate::{
     environment::Environment,
     launch::{self, Launch, Obstacle},
     provider::{Call, Facts, Failure, Model, Progress, Providers},
-    spec::{self, ModelSpec, Overrides, SandboxMode, Source, Surroundings, TeamSpec, ToolGroup},
+    spec::{self, ModelSpec, Overrides, SandboxMode, Source, Surroundings, TeamSpec},
     tools::{Setup, Toolbox},
 };
 
@@ -209,9 +209,8 @@ fn described(facts: &Facts) -> String {
 
 /// What `create` tries before it starts this team. Its `verify` is not run.
 async fn tools(spec: TeamSpec, context: &Context) -> Result<Finding> {
-    let runs_commands = spec.verify.is_some() || spec.members.iter().any(|it| it.tools.contains(&ToolGroup::Shell));
     let sandbox = match spec.sandbox.mode {
-        _ if !runs_commands => "no sandbox is needed",
+        _ if !spec.runs_commands() => "no sandbox is needed",
         SandboxMode::Os => "the sandbox holds",
         SandboxMode::None => "commands run without a sandbox",
     };

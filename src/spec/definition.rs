@@ -63,6 +63,10 @@ impl TeamSpec {
         if is_whole { Ok(()) } else { Err("the spec has not been checked") }
     }
 
+    pub fn runs_commands(&self) -> bool {
+        self.verify.is_some() || self.members.iter().any(|member| member.tools.contains(&ToolGroup::Shell))
+    }
+
     /// Makes a copy of the workspace the team's own. The definition's files are guarded there too.
     pub fn move_to(&mut self, copy: &Path) {
         let inside = self.sources.iter().filter_map(|source| source.strip_prefix(&self.workspace).ok());

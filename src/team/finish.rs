@@ -38,7 +38,6 @@ impl Team {
 
     /// As [`Team::finish`], once `verify` has passed. It doesn't vouch for what changed while it ran.
     pub fn finish_verified(&mut self, finish: &Finish) -> Result<(), Denied> {
-        self.check_finish(finish)?;
         if self.changed_since_verify && !self.may_drop_work(finish) {
             let why = "Not finished: a teammate may have changed files while verify ran. Call team_disband again.";
             return Err(Denied::Refused(why.into()));

@@ -28,7 +28,6 @@ use self::{
 pub use self::{
     definitions::{definitions, has_side_effects},
     problem::REFUSED,
-    survey::needs_sandbox,
 };
 use crate::{
     classification::{Labelled, Subject},

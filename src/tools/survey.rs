@@ -4,21 +4,15 @@ use super::{Survey, Toolbox};
 use crate::{
     classification::Clearance,
     sandbox,
-    spec::{SandboxMode, TeamSpec, ToolGroup},
+    spec::{SandboxMode, TeamSpec},
 };
-
-/// Whether the team runs commands, and in a sandbox.
-pub fn needs_sandbox(spec: &TeamSpec) -> bool {
-    let has_shell = spec.members.iter().any(|member| member.tools.contains(&ToolGroup::Shell));
-    spec.sandbox.mode == SandboxMode::Os && (has_shell || spec.verify.is_some())
-}
 
 impl Toolbox {
     /// Before a team starts: tries the sandbox and lists the MCP servers' tools, where the spec needs them. Gives
     /// notes for a creator of this `clearance` too. An error says how to mend it.
     pub async fn survey(&self, clearance: Clearance) -> Result<(Survey, Vec<String>), String> {
         let mut notes = Vec::new();
-        if needs_sandbox(&self.setup.spec) {
+        if self.setup.spec.runs_commands() && self.setup.spec.sandbox.mode == SandboxMode::Os {
             sandbox::probe(&self.setup.environment).await?;
             notes.extend(self.history_note(clearance).await.map_err(|error| error.to_string())?);
             notes.extend(self.sandbox_notes());

@@ -33,7 +33,7 @@ use crate::{
     classification::Text,
     protocol::Error,
     store::{self, Commit, Founding, Key, Row},
-    team::{MemberId, MemberStatus, ReasonCode, Status, Team},
+    team::{MemberId, ReasonCode, Status, Team},
 };
 
 /// How long a team that was started by `run` goes on without it.
@@ -298,7 +298,7 @@ impl Runner {
         let Some(team) = self.stored.clone() else { return };
         // Only a call in flight can hold another back.
         let is_busy = team.status() == Status::Running && self.drain_ends.is_none() && !self.workshop.is_idle();
-        let in_turn = team.charter().ids().map(|id| is_busy && team.member(id).status() == MemberStatus::Active);
+        let in_turn = team.members().map(|(_, member)| is_busy && member.in_turn());
         self.workshop.pulses.hold_back(in_turn);
         let has_work =
             self.team.status() == Status::Running || self.next_deadline().is_some() || !self.workshop.is_idle();
