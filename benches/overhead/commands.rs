@@ -7,10 +7,9 @@ use std::{
     time::Duration,
 };
 
-use crate::{ROOMY, Scale, harness::*, measure::*};
+use crate::{ROOMY, Scale, WORKERS, ask_workers, harness::*, measure::*};
 
 const ROUNDS: usize = 300;
-const WORKERS: [&str; 4] = ["north", "east", "south", "west"];
 /// A busy team's model takes up to this long, evenly spread.
 const LATENCY_MS: u64 = 1000;
 
@@ -20,7 +19,7 @@ pub fn run(scale: Scale) {
         system if system.contains("\"ended\"") => disband("Eleven."),
         system if system.contains("\"busy\"") => {
             let question = format!("Count raft {}.", request.step());
-            slowly(WORKERS.iter().fold(Reply::default(), |reply, role| reply.and(send(role, &question))).and(wait()))
+            slowly(ask_workers(&question))
         }
         // Held for good, so that no model call is part of the time of `message`.
         _ => say("Heard.").held_by(&Gate::default()),

@@ -2,16 +2,14 @@
 
 use std::{fs, thread, time::Duration};
 
-use crate::{ROOMY, Scale, harness::*, measure::*};
+use crate::{ROOMY, Scale, WORKERS, ask_workers, harness::*, measure::*};
 
-const WORKERS: [&str; 4] = ["north", "east", "south", "west"];
 /// Long enough for one sweep, and too short for two.
 const WATCHED_SECONDS: usize = 30;
 
 pub fn run(scale: Scale) {
     let (world, teams) = (World::new(), scale.of(1000));
-    let questions = WORKERS.iter().fold(Reply::default(), |reply, role| reply.and(send(role, "Count the otters.")));
-    world.member("lead", steps([questions.and(wait())]));
+    world.member("lead", steps([ask_workers("Count the otters.")]));
     WORKERS.iter().for_each(|role| world.member(role, |_| say(&"Eleven otters. ".repeat(25))));
     let team = world.create(ROOMY);
     let alone = restart(&world, &team);

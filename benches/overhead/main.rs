@@ -14,6 +14,9 @@ mod fleet;
 mod history;
 mod measure;
 
+use harness::{Reply, send, wait};
+
+const WORKERS: [&str; 4] = ["north", "east", "south", "west"];
 /// So that no limit ends a team while it is measured.
 const ROOMY: &str = "
 max_lifetime_seconds = 86400
@@ -29,6 +32,10 @@ impl Scale {
     fn of(self, size: usize) -> usize {
         (size as f64 * self.0) as usize
     }
+}
+
+fn ask_workers(question: &str) -> Reply {
+    WORKERS.iter().fold(Reply::default(), |reply, role| reply.and(send(role, question))).and(wait())
 }
 
 fn main() {
