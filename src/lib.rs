@@ -22,6 +22,7 @@ pub mod tools;
 pub mod worktree;
 
 // What those stand on.
+pub mod git;
 pub mod network;
 pub mod sandbox;
 
@@ -33,6 +34,7 @@ pub mod spec;
 // Vocabulary that everything above shares.
 pub mod conversation;
 pub mod home;
+pub mod jobs;
 
 pub mod classification;
 pub mod environment;

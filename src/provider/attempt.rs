@@ -13,8 +13,7 @@ use super::{
     trouble::{Class, Mistake, Trouble},
     wire::{Decoder, Request, Wire},
 };
-use crate::conversation::estimate_tokens;
-use crate::network::root_cause;
+use crate::{conversation::estimate_tokens, network::root_cause};
 
 /// Framing takes some hundred bytes for each token, so the longest honest reply is tens of megabytes.
 const MAX_STREAM_BYTES: usize = 64 << 20;

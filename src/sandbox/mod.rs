@@ -109,8 +109,26 @@ fn shell_words(script: &str) -> [&str; 8] {
 /// Finds a program that is to run outside the sandbox. Folders that commands can write are passed over.
 pub fn find_program(name: &str, environment: &Environment, writable: &[PathBuf]) -> Option<PathBuf> {
     let folders = environment.get("PATH").unwrap_or_default().split(':').chain(["/usr/bin", "/bin", "/usr/local/bin"]);
-    let is_safe = |path: &Path| path.is_absolute() && !writable.iter().any(|place| path.starts_with(place));
     let is_program = |path: &Path| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
-    let mut candidates = folders.map(|folder| Path::new(folder).join(name)).filter(|path| is_safe(path));
-    candidates.find(|path| is_program(path) && path.canonicalize().is_ok_and(|real| is_safe(&real)))
+    folders.map(|folder| Path::new(folder).join(name)).find(|path| is_program(path) && is_out_of_reach(path, writable))
+}
+
+/// The variables for a program that runs outside the sandbox, less the folders that commands can write.
+pub fn outside_variables(environment: &Environment, writable: &[PathBuf]) -> Environment {
+    let keep = |(name, value): (&str, &str)| {
+        let is_safe = |path: &&str| is_out_of_reach(path.as_ref(), writable);
+        match name {
+            "PATH" => Some((name.to_owned(), value.split(':').filter(is_safe).collect::<Vec<_>>().join(":"))),
+            _ => (name == "HOME" || !value.starts_with('/') || is_safe(&value)).then(|| (name.into(), value.into())),
+        }
+    };
+    environment.ordinary().iter().chain(environment.network().iter()).filter_map(keep).collect()
+}
+
+fn is_out_of_reach(path: &Path, writable: &[PathBuf]) -> bool {
+    let is_outside = |path: &Path| !writable.iter().any(|place| path.starts_with(place));
+    // Every step counts: a link on the way may lead through a writable place, and what is missing may be made.
+    path.is_absolute()
+        && is_outside(path)
+        && path.ancestors().flat_map(Path::canonicalize).all(|real| is_outside(&real))
 }

@@ -19,6 +19,8 @@ pub const MAX_TEXT_BYTES: usize = 1 << 20;
 pub const MAX_INPUT_BYTES: usize = 16 << 20;
 pub const MAX_MEMBERS: usize = 256;
 
+/// A `--key` is a hash of this as JSON. So a field that is added here, or to a type in here, is left out of the JSON
+/// while it has its default, and stored keys go on matching.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TeamSpec {
     pub name: String,
@@ -38,6 +40,11 @@ pub struct TeamSpec {
     pub instructions: Vec<Instructions>,
     /// What `--input` handed over, by name.
     pub inputs: BTreeMap<String, Labelled<Arc<str>>>,
+    /// The inputs that were read from the workspace, and their paths in it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub input_files: BTreeMap<String, PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<SetupCommand>,
     pub verify: Option<Verify>,
     /// A valid JSON Schema.
     pub result_schema: Option<serde_json::Value>,
@@ -54,6 +61,7 @@ impl TeamSpec {
         let mut durations = ([idle_timeout, max_lifetime, grace].into_iter())
             .chain(self.models.values().map(|model| model.provider.silence_timeout))
             .chain(self.mcp_servers.values().map(|server| server.timeout))
+            .chain(self.setup.iter().map(|setup| setup.timeout))
             .chain(self.verify.iter().map(|verify| verify.timeout));
         let is_sane = |duration: Duration| !duration.is_zero() && duration.as_secs() <= u64::from(u32::MAX);
         let is_whole = self.members.len() <= MAX_MEMBERS
@@ -64,7 +72,8 @@ impl TeamSpec {
     }
 
     pub fn runs_commands(&self) -> bool {
-        self.verify.is_some() || self.members.iter().any(|member| member.tools.contains(&ToolGroup::Shell))
+        let has_shell = |member: &MemberSpec| member.tools.contains(&ToolGroup::Shell);
+        self.setup.is_some() || self.verify.is_some() || self.members.iter().any(has_shell)
     }
 
     /// Makes a copy of the workspace the team's own. The definition's files are guarded there too.
@@ -106,6 +115,16 @@ pub struct MemberSpec {
     /// Not blank. The lead starts on the team's task if it has none.
     pub initial_task: Option<String>,
     pub tools: Vec<ToolGroup>,
+    /// Gitignore-style patterns for the files that it may change; `None` is all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Vec<String>>,
+}
+
+impl MemberSpec {
+    pub fn can_change_files(&self) -> bool {
+        self.tools.iter().any(|group| matches!(group, ToolGroup::Write | ToolGroup::Shell))
+            && self.writes.as_ref().is_none_or(|patterns| !patterns.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -177,6 +196,19 @@ pub struct Verify {
     pub timeout: Duration,
     /// Never below the workspace's default.
     pub level: Level,
+    /// The spec names `level`. If not, it rises to the highest level among the files that the team has changed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_level_fixed: bool,
+    /// Gitignore-style patterns for the files that say what passing means; `None` is the usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Vec<String>>,
+}
+
+/// Prepares a fresh tree, before the first model call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetupCommand {
+    pub command: String,
+    pub timeout: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,8 +269,18 @@ pub struct McpServerSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum McpTransport {
-    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
-    Http { url: Url, headers: BTreeMap<String, String> },
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: BTreeMap<String, String>,
+        /// Absolute.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cwd: Option<PathBuf>,
+    },
+    Http {
+        url: Url,
+        headers: BTreeMap<String, String>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -252,6 +294,22 @@ pub struct SandboxSpec {
     /// Variables to pass in.
     pub env: Vec<String>,
     pub mode: SandboxMode,
+    #[serde(default, skip_serializing_if = "CommandLimits::is_default")]
+    pub limits: CommandLimits,
+}
+
+/// What one command may use. `None` leaves it to the size of the machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommandLimits {
+    pub memory_mib: Option<u64>,
+    pub processes: Option<u64>,
+    pub scratch_mib: Option<u64>,
+}
+
+impl CommandLimits {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

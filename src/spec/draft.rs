@@ -106,7 +106,11 @@ impl Builder<'_> {
         let choice = self.team_model(&mut models, problems);
         let ceiling = spec.level("classification_ceiling");
         let model = choice.as_ref().map_or("", |choice| &choice.model);
-        let members = members::read(spec, Offer { ceiling, model, models: &mut models, servers: &servers }, problems);
+        let members = members::read(
+            spec,
+            Offer { workspace: &workspace, ceiling, model, models: &mut models, servers: &servers },
+            problems,
+        );
         let lacks_model = members.iter().any(|member| member.model.is_empty());
         let ollama = lacks_model.then(|| models.ollama(problems)).flatten();
         let used_servers = members.iter().flat_map(|member| &member.tools).map(ToolGroup::name);
@@ -124,7 +128,9 @@ impl Builder<'_> {
             sources: read_from.into_iter().chain(schema_file).flatten().filter(|it| it.to_str().is_some()).collect(),
             instructions,
             inputs: BTreeMap::new(),
-            verify: sandbox::verify(spec, labels.default),
+            input_files: BTreeMap::new(),
+            setup: sandbox::setup(spec),
+            verify: sandbox::verify(spec, &workspace, labels.default, problems),
             result_schema,
             mcp_servers,
             sandbox: sandbox::read(spec, &folders, problems),

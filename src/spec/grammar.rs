@@ -58,6 +58,7 @@ const fn required(name: &'static str, shape: Shape, about: &'static str) -> Key 
 }
 
 const POSITIVE: Shape = Shape::Count(1, i64::MAX as u64);
+const LIMIT: Shape = Shape::Count(1, u32::MAX as u64);
 const PATH: Shape = Shape::Line(4096);
 const PATHS: Shape = Shape::List(&PATH, MAX_ITEMS);
 const PATTERNS: Shape = Shape::List(&Shape::Line(1024), MAX_PATTERNS);
@@ -85,6 +86,7 @@ pub(super) const SPEC: &[Key] = &[
     optional("interactive", Shape::Flag, "A team to talk with: it waits for you, and ends when you ask."),
     optional("workspace", PATH, "The folder that members work in, relative to the spec."),
     optional("instructions", PATHS, "PUBLIC files that join every prompt, relative to the workspace."),
+    optional("setup", Shape::TextOr(&Shape::Table(SETUP)), "A command that prepares the files, with the network."),
     optional("verify", Shape::TextOr(&Shape::Table(VERIFY)), "A command that must pass before the team completes."),
     optional("result_schema", Shape::TextOr(&Shape::Json), "A JSON Schema for the result, or the file that has it."),
     required("members", Shape::List(&Shape::Table(MEMBER), MAX_MEMBERS), "One [[members]] table for each agent."),
@@ -104,12 +106,19 @@ const MEMBER: &[Key] = &[
     optional("classification_ceiling", Shape::Level, "The most that it may read; never above the team's."),
     optional("initial_task", Shape::Text, "What it starts on, without being asked."),
     optional("tools", Shape::List(&Shape::Line(64), MAX_ITEMS), "read, write, shell, web, subagent, and MCP servers."),
+    optional("writes", PATTERNS, "Gitignore-style patterns for the files that it may change; [] is read-only."),
+];
+
+const SETUP: &[Key] = &[
+    required("command", Shape::Text, "A shell command, run once before the first model call."),
+    optional("timeout_seconds", Shape::Seconds, "It fails if it takes longer."),
 ];
 
 const VERIFY: &[Key] = &[
     required("command", Shape::Text, "A shell command, run in the workspace."),
     optional("timeout_seconds", Shape::Seconds, "It fails if it takes longer."),
     optional("classification", Shape::Level, "The level that it runs at, and that its output has."),
+    optional("checks", PATTERNS, "Gitignore-style patterns for the files that say what passing means."),
 ];
 
 const BUDGET: &[Key] = &[
@@ -153,6 +162,7 @@ const SERVER: &[Key] = &[
     optional("command", PATH, "The program of a server on stdio."),
     optional("args", Shape::List(&Shape::Verbatim, MAX_ITEMS), "Its arguments; ${NAME} is your variable NAME."),
     optional("env", Shape::Named(&Shape::Verbatim), "Its variables; ${NAME} is your variable NAME."),
+    optional("cwd", PATH, "The folder that it starts in, relative to this file."),
     optional("url", Shape::Url, "The address of a server on streamable HTTP."),
     optional("headers", Shape::Named(&Shape::Line(8192)), "Sent with each request; ${NAME} is your variable NAME."),
     optional("classification", Shape::Level, "The level of what it returns, and the most that it may be sent."),
@@ -165,4 +175,7 @@ const SANDBOX: &[Key] = &[
     optional("network", Shape::Flag, "Whether PUBLIC commands may use the network."),
     optional("env", Shape::List(&Shape::Variable, MAX_ITEMS), "The names of variables to pass in."),
     optional("mode", Shape::Word(&["os", "none"]), "\"none\" is for a machine that is itself the sandbox."),
+    optional("max_memory_mib", LIMIT, "A command is ended if its processes together use more memory."),
+    optional("max_processes", LIMIT, "A command is ended if it has more processes at once."),
+    optional("max_scratch_mib", LIMIT, "A command is ended if it fills more disk space."),
 ];

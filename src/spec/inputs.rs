@@ -76,6 +76,8 @@ pub fn attach_inputs(team: &mut TeamSpec, inputs: &[Input], mut stdin: impl Read
         if text.trim().is_empty() {
             warnings.push(format!("the input {name} is empty"));
         }
+        let inside = |file: PathBuf| file.strip_prefix(&team.workspace).ok()?.to_str().map(PathBuf::from);
+        team.input_files.extend(fs::canonicalize(path).ok().and_then(inside).map(|file| (input.name.clone(), file)));
         team.inputs.insert(input.name.clone(), Labelled::new(level, text.into()));
     }
     // Not an error, since a task may well speak of CSS's `input:focus`.

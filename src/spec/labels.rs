@@ -19,16 +19,9 @@ pub(super) fn read(spec: &Node, workspace: &Path, problems: &mut Problems) -> La
     let Some(table) = spec.get("classification") else { return LabelRules::default() };
     let mut rules = LabelRules { default: table.level("default").unwrap_or_default(), ..LabelRules::default() };
     for level in Level::ALL {
-        for (typed, place) in table.texts(level.name()) {
-            // To git, `./x` matches nothing; to a user, it is the `x` at the top.
-            let pattern = typed.strip_prefix("./").map_or(typed.into(), |rest| format!("/{rest}"));
-            match fault(&pattern, workspace) {
-                Some(fix) => problems.error(place, format!("the pattern {} can't match a path", quoted(typed)), fix),
-                None => {
-                    warn_of_near_miss(&pattern, place, workspace, problems);
-                    rules.patterns.entry(level).or_default().push(pattern);
-                }
-            }
+        for (pattern, place) in checked(table, level.name(), workspace, problems) {
+            warn_of_near_miss(&pattern, place, workspace, problems);
+            rules.patterns.entry(level).or_default().push(pattern);
         }
     }
     // Plain paths always compile, and compiling is the costly part of a check.
@@ -44,6 +37,23 @@ pub(super) fn read(spec: &Node, workspace: &Path, problems: &mut Problems) -> La
     rules
 }
 
+/// The list of patterns under `key`, if that is set.
+pub(super) fn patterns(table: &Node, key: &str, workspace: &Path, problems: &mut Problems) -> Option<Vec<String>> {
+    table.get(key)?;
+    Some(checked(table, key, workspace, problems).into_iter().map(|(pattern, _)| pattern).collect())
+}
+
+fn checked(table: &Node, key: &str, workspace: &Path, problems: &mut Problems) -> Vec<(String, Place)> {
+    let check = |(typed, place): (&str, Place)| {
+        // To git, `./x` matches nothing; to a user, it is the `x` at the top.
+        let pattern = typed.strip_prefix("./").map_or(typed.into(), |rest| format!("/{rest}"));
+        let Some(fix) = fault(&pattern, workspace) else { return Some((pattern, place)) };
+        problems.error(place, format!("the pattern {} can't match a path", quoted(typed)), fix);
+        None
+    };
+    table.texts(key).filter_map(check).collect()
+}
+
 fn fault(pattern: &str, workspace: &Path) -> Option<String> {
     let path = Path::new(pattern);
     let is_full_path = workspace.components().count() > 2 && path.starts_with(workspace);
@@ -51,7 +61,7 @@ fn fault(pattern: &str, workspace: &Path) -> Option<String> {
     if is_full_path || pattern.starts_with("~/") || path.components().any(|part| part == Component::ParentDir) {
         Some("write it relative to the workspace, outside which members can read nothing".into())
     } else if pattern.trim_matches(['/', '.']).is_empty() {
-        Some("to label the whole workspace, set `default`".into())
+        Some("for all of the workspace, write `*`, or under [classification] set `default`".into())
     } else if pattern.contains("//") || pattern.contains("/./") || has_windows_separator {
         Some("put a single `/` between folders".into())
     } else if pattern.starts_with('#') {

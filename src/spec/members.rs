@@ -1,9 +1,13 @@
 //! The roster: roles, the lead, and each member's model, ceiling and tools.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use super::{
     McpServerSpec, MemberSpec, ToolGroup, fold_role,
+    labels::patterns,
     models::Models,
     problems::{Problems, quoted},
     tree::Node,
@@ -25,6 +29,7 @@ pub(super) fn built_in_group(name: &str) -> Option<&'static ToolGroup> {
 
 /// What members inherit from their team, or pick from.
 pub(super) struct Offer<'a, 'b> {
+    pub workspace: &'a Path,
     pub ceiling: Option<Level>,
     /// Empty if none has been found.
     pub model: &'a str,
@@ -51,6 +56,7 @@ fn member(table: &Node, offer: &mut Offer, problems: &mut Problems) -> MemberSpe
         ceiling: ceiling(table, &role, offer.ceiling, offer.models.ceiling(&model), problems),
         initial_task: table.text("initial_task").map(String::from),
         tools: tools(table, offer.servers, problems),
+        writes: patterns(table, "writes", offer.workspace, problems),
         role,
         model,
     }

@@ -1,17 +1,18 @@
-//! How commands run: the `[sandbox]` table, and `verify`.
+//! How commands run: the `[sandbox]` table, `setup` and `verify`.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use super::{
-    SandboxMode, SandboxSpec, TeamSpec, ToolGroup, Verify,
+    CommandLimits, SandboxMode, SandboxSpec, SetupCommand, TeamSpec, ToolGroup, Verify,
     files::Folders,
+    labels::patterns,
     members::DEFAULT_CEILING,
     problems::{Problems, quoted},
     tree::Node,
 };
 use crate::classification::Level;
 
-const DEFAULT_VERIFY_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) fn read(spec: &Node, folders: &Folders, problems: &mut Problems) -> SandboxSpec {
     let Some(table) = spec.get("sandbox") else { return SandboxSpec::default() };
@@ -22,15 +23,35 @@ pub(super) fn read(spec: &Node, folders: &Folders, problems: &mut Problems) -> S
         network: table.flag("network").unwrap_or_default(),
         env: table.texts("env").map(|(name, _)| name.into()).collect(),
         mode: if table.text("mode") == Some("none") { SandboxMode::None } else { SandboxMode::Os },
+        limits: CommandLimits {
+            memory_mib: table.count("max_memory_mib"),
+            processes: table.count("max_processes"),
+            scratch_mib: table.count("max_scratch_mib"),
+        },
     }
 }
 
-pub(super) fn verify(spec: &Node, workspace_default: Level) -> Option<Verify> {
+pub(super) fn setup(spec: &Node) -> Option<SetupCommand> {
+    let node = spec.get("setup")?;
+    Some(SetupCommand {
+        command: node.as_text().or(node.text("command"))?.into(),
+        timeout: node.seconds("timeout_seconds").unwrap_or(DEFAULT_TIMEOUT),
+    })
+}
+
+pub(super) fn verify(
+    spec: &Node,
+    workspace: &Path,
+    workspace_default: Level,
+    problems: &mut Problems,
+) -> Option<Verify> {
     let node = spec.get("verify")?;
     Some(Verify {
         command: node.as_text().or(node.text("command"))?.into(),
-        timeout: node.seconds("timeout_seconds").unwrap_or(DEFAULT_VERIFY_TIMEOUT),
+        timeout: node.seconds("timeout_seconds").unwrap_or(DEFAULT_TIMEOUT),
         level: node.level("classification").unwrap_or_default().max(workspace_default),
+        is_level_fixed: node.level("classification").is_some(),
+        checks: patterns(node, "checks", workspace, problems),
     })
 }
 

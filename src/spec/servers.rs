@@ -32,7 +32,7 @@ fn server(name: &str, table: &Node, folders: &Folders, problems: &mut Problems) 
     let mut values = Values { variables: Vec::new(), problems };
     let (transport, foreign) = match (table.get("command"), table.get("url")) {
         (Some(command), None) => (values.stdio(table, command, folders), &["headers"][..]),
-        (None, Some(_)) => (values.http(table), &["args", "env"][..]),
+        (None, Some(_)) => (values.http(table), &["args", "env", "cwd"][..]),
         _ if table.is_invalid() => return None,
         _ => {
             let message = format!("the MCP server {} needs either `command` or `url`", quoted(name));
@@ -44,7 +44,7 @@ fn server(name: &str, table: &Node, folders: &Folders, problems: &mut Problems) 
     variables.sort();
     variables.dedup();
     for (key, node) in foreign.iter().filter_map(|key| Some((key, table.get(key)?))) {
-        let fix = "`args` and `env` go with `command`, and `headers` with `url`";
+        let fix = "`args`, `env` and `cwd` go with `command`, and `headers` with `url`";
         problems.error(node.place, format!("`{key}` does nothing for this kind of server"), fix);
     }
     Some(McpServerSpec {
@@ -99,7 +99,8 @@ impl Values<'_> {
             true => folders.beside_file(program, command.place, self.problems)?.to_string_lossy().into_owned(),
             false => program.into(),
         };
-        Some(McpTransport::Stdio { command, args, env })
+        let cwd = table.text("cwd").and_then(|path| folders.beside_file(path, table.place_of("cwd"), self.problems));
+        Some(McpTransport::Stdio { command, args, env, cwd })
     }
 
     fn http(&mut self, table: &Node) -> Option<McpTransport> {

@@ -7,7 +7,6 @@ mod definitions;
 mod files;
 mod gate;
 mod git;
-mod jobs;
 mod mcp;
 mod problem;
 mod survey;
@@ -22,8 +21,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use self::{
-    arguments::Arguments, command::Commands, files::FileCall, jobs::Jobs, mcp::Servers, problem::Problem,
-    workspace::Workspace,
+    arguments::Arguments, command::Commands, files::FileCall, mcp::Servers, problem::Problem, workspace::Workspace,
 };
 pub use self::{
     definitions::{definitions, has_side_effects},
@@ -36,6 +34,7 @@ use crate::{
         tool_names::{LIST, READ, SEARCH},
     },
     environment::Environment,
+    jobs::Jobs,
     spec::TeamSpec,
 };
 

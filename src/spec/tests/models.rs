@@ -89,7 +89,7 @@ fn the_spec_wins_over_the_config_key_by_key() {
     let team = desk.team(&spec_with("model = 'lab/x'", own));
     let provider = &team.models["lab/x"].provider;
     assert_eq!((provider.api, provider.max_retries, team.members[0].ceiling), (Api::Ollama, 2, Level::Internal));
-    let whole = McpTransport::Stdio { command: "other".into(), args: Vec::new(), env: Default::default() };
+    let whole = McpTransport::Stdio { command: "other".into(), args: Vec::new(), env: Default::default(), cwd: None };
     assert_eq!(team.mcp_servers["db"].transport, whole);
 }
 

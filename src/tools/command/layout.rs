@@ -9,11 +9,11 @@ use std::{
 
 use crate::{
     classification::Level,
+    jobs::Stop,
     sandbox::{CAN_REPLACE, Place, Plan},
     tools::{
         Setup,
         git::{Repository, View},
-        jobs::Stop,
         workspace::{Mark, Workspace, is_git},
     },
 };

@@ -14,12 +14,12 @@ use std::{collections::BTreeSet, sync::Arc};
 pub use self::preview::preview;
 use super::{
     Seen,
-    jobs::Stop,
     problem::{Problem, Result},
     workspace::Workspace,
 };
 use crate::{
     classification::{Level, Subject},
+    jobs::Stop,
     spec::TeamSpec,
 };
 

@@ -6,8 +6,9 @@ use super::{FileCall, walk::Walk};
 use crate::{
     classification::{Level, Subject},
     conversation::FilePreview,
+    jobs::Stop,
     spec::TeamSpec,
-    tools::{Seen, jobs::Stop, workspace::Workspace},
+    tools::{Seen, workspace::Workspace},
 };
 
 const MAX_FILES: usize = 200;

@@ -8,11 +8,13 @@ use std::{
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES, sight::Sight};
-use crate::tools::{
-    arguments::Arguments,
+use crate::{
     jobs::Stop,
-    problem::{Problem, Result},
-    workspace::{is_git, version},
+    tools::{
+        arguments::Arguments,
+        problem::{Problem, Result},
+        workspace::{is_git, version},
+    },
 };
 
 /// A longer line counts as several, so that every part of a file can be reached by an offset.

@@ -20,9 +20,9 @@ use super::{
 };
 use crate::{
     classification::{Level, Subject},
+    jobs::{Checked, Stop, side_by_side},
     tools::{
         arguments::Arguments,
-        jobs::{Checked, Stop, side_by_side},
         problem::{Problem, Result},
         workspace::{Marks, Workspace, is_git, open_file},
     },

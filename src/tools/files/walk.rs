@@ -17,10 +17,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::{
     classification::{Level, Subject},
-    tools::{
-        jobs::Stop,
-        workspace::{Workspace, is_git, open_file},
-    },
+    jobs::Stop,
+    tools::workspace::{Workspace, is_git, open_file},
 };
 
 const BATCH_ENTRIES: usize = 64;

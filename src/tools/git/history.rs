@@ -10,7 +10,7 @@ use std::{
 use super::Repository;
 use crate::{
     classification::{Level, Naming, PathLabels, Suspicion, holds_secret},
-    tools::jobs::Stop,
+    jobs::Stop,
 };
 
 #[derive(Clone)]

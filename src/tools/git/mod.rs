@@ -1,7 +1,6 @@
 //! The git repository that holds the workspace: where it is, the level of what it remembers, and what commands get.
 
 mod history;
-mod program;
 mod view;
 
 use std::{
@@ -12,10 +11,14 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use self::history::History;
 pub use self::view::View;
-use self::{history::History, program::Git};
-use super::{Setup, jobs::Stop, workspace::Stamp};
-use crate::classification::{Level, PathLabels};
+use super::{Setup, workspace::Stamp};
+use crate::{
+    classification::{Level, PathLabels},
+    git::Git,
+    jobs::Stop,
+};
 
 pub struct Repository {
     /// The folder that holds `.git`: the workspace, or one above it.
@@ -43,7 +46,7 @@ impl Repository {
         Some(Self {
             top: top.into(),
             prefix: workspace.strip_prefix(top).ok()?.into(),
-            git: Git::new(setup, &own, top),
+            git: Git::isolated(&setup.environment, &setup.writable_places()).exactly(&own, top),
             own,
             common,
             history: Cached::default(),

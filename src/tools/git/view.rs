@@ -12,10 +12,11 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Repository, history::Entry, program::Git};
+use super::{Repository, history::Entry};
 use crate::{
     classification::{Level, PathLabels},
-    tools::jobs::Stop,
+    git::Git,
+    jobs::Stop,
 };
 
 /// The settings that decide whether a file counts as changed.
@@ -93,7 +94,7 @@ impl Copier<'_> {
     /// The copy borrows the real objects while `add_commits` fills it, then takes those that it names.
     fn copy(&self, add_commits: impl FnOnce(&Path, &Git) -> io::Result<()>) -> io::Result<TempDir> {
         let folder = TempDir::with_prefix_in("git-", self.scratch.canonicalize()?)?;
-        let (path, git) = (folder.path(), self.repository.git.with_folder(folder.path()));
+        let (path, git) = (folder.path(), self.repository.git.exactly(folder.path(), &self.repository.top));
         let format = format!("--object-format={}", self.ask(&["rev-parse", "--show-object-format"])?);
         git.run(&["init", "--quiet", "--template=", &format], b"", self.stop)?;
         let mut config = fs::OpenOptions::new().append(true).open(path.join("config"))?;

@@ -61,7 +61,7 @@ impl Connection {
                 let session = timeout(limit, over_http(url, headers, &setup.environment)).await.unwrap_or_else(late)?;
                 Ok(Self { session, program: None })
             }
-            McpTransport::Stdio { command, args, env } => {
+            McpTransport::Stdio { command, args, env, .. } => {
                 let mut tree = spawn(command, args, env, setup)?;
                 let pipes = tree.child.stdout.take().zip(tree.child.stdin.take()).ok_or("has no stdio")?;
                 let program = Program::watch(tree);

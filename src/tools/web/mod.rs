@@ -15,12 +15,12 @@ use super::{
     Toolbox,
     arguments::Arguments,
     files::PAGE_BYTES,
-    jobs::Jobs,
     problem::{Problem, Result},
 };
 use crate::{
     classification::{Level, Subject},
     environment::Environment,
+    jobs::Jobs,
     network::{self, root_cause},
 };
 

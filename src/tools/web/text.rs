@@ -4,7 +4,7 @@ use std::io;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::tools::jobs::{Checked, Stop};
+use crate::jobs::{Checked, Stop};
 
 /// Wide enough that a paragraph is seldom broken, since each break costs a token.
 const WIDTH: usize = 2000;

@@ -12,7 +12,7 @@ use std::{
 use super::{Grade, Stamp, Workspace, draft_level, is_git};
 use crate::{
     classification::Level,
-    tools::jobs::{Stop, side_by_side},
+    jobs::{Stop, side_by_side},
 };
 
 const FOLDERS_AT_A_TIME: usize = 256;

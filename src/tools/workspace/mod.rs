@@ -18,8 +18,11 @@ pub use self::{
     resolve::{Place, open_file},
     stamp::Stamp,
 };
-use super::{Setup, gate::Gate, git::Repository, jobs::Stop};
-use crate::classification::{Level, Naming, PathLabels, Suspicion, fold_path, holds_secret};
+use super::{Setup, gate::Gate, git::Repository};
+use crate::{
+    classification::{Level, Naming, PathLabels, Suspicion, fold_path, holds_secret},
+    jobs::Stop,
+};
 
 /// Enough of a suspect file to tell whether it is a secret.
 const SNIFFED_BYTES: u64 = 1 << 20;

@@ -13,10 +13,8 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use super::{Grade, Workspace, is_git};
 use crate::{
     classification::Subject,
-    tools::{
-        jobs::Stop,
-        problem::{Problem, Result},
-    },
+    jobs::Stop,
+    tools::problem::{Problem, Result},
 };
 
 const MAX_LINKS: usize = 40;

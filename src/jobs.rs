@@ -1,4 +1,4 @@
-//! Work that goes on outside a tool's future. It is told to stop when that future is dropped, and can be waited for.
+//! Work that goes on outside the future that asked for it. It is told to stop when that future is dropped, and can be waited for.
 
 use std::{
     io::{self, Read},
@@ -16,7 +16,8 @@ pub struct Jobs {
     closing: CancellationToken,
 }
 
-#[derive(Clone)]
+/// The default one is never asked to stop.
+#[derive(Clone, Default)]
 pub struct Stop(CancellationToken);
 
 impl Stop {
