@@ -1,6 +1,6 @@
 //! What can go wrong with the state, named by its cause.
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use super::FORMAT;
 
@@ -21,9 +21,19 @@ pub enum Error {
     Other(String),
 }
 
+impl Error {
+    /// SQLite gives a quota, or a sync that finds the disk full, as a plain I/O error.
+    pub(super) fn may_be_lack_of_room(&self) -> bool {
+        matches!(self, Self::Full | Self::Other(_))
+    }
+}
+
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
+        let cannot_grow_index =
+            error.sqlite_error().is_some_and(|it| it.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE);
         match error.sqlite_error_code() {
+            _ if cannot_grow_index => Self::Full,
             Some(ErrorCode::DiskFull) => Self::Full,
             Some(ErrorCode::ReadOnly) => Self::ReadOnly,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),

@@ -5,6 +5,7 @@
 
 mod error;
 mod read;
+mod reserve;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,8 @@ use serde::Serialize;
 use uuid::Uuid;
 pub use write::Writer;
 
-use crate::team::{Charter, Event, Part, Seq};
+use self::reserve::Reserve;
+use crate::team::{Charter, Event, EventKind, Part, Seq};
 
 /// A team's number in the store. Later teams have higher ones.
 pub type Row = i64;
@@ -80,12 +82,17 @@ impl Commit {
         let changes_team = self.founding.is_some() || self.variables.is_some() || self.closed_at.is_some();
         !(has_rows || changes_team || self.receipt.is_some())
     }
+
+    fn ends_team(&self) -> bool {
+        self.closed_at.is_some() || self.events.iter().any(|event| event.kind == EventKind::Ended)
+    }
 }
 
 /// Opens the state, creating or migrating it if need be. The caller must hold the daemon's lock.
 pub fn open(path: &Path) -> Result<(Reader, Writer), Error> {
-    let writer = Writer::start(schema::open_for_writing(path)?, path)?;
-    Ok((Reader::open(path)?, writer))
+    let reserve = Reserve::beside(path);
+    let (connection, reader) = reserve.spend_on(|| Ok((schema::open_for_writing(path)?, Reader::open(path)?)))?;
+    Ok((reader, Writer::start(connection, path, reserve)?))
 }
 
 /// For the product's own types, all of which have string keys and finite numbers.

@@ -4,14 +4,23 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, mpsc},
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
+    time::Duration,
 };
 
 use rusqlite::{Connection, Params, params};
 use tokio::sync::oneshot;
 
-use super::{Commit, Error, Founding, HistoryWrite, Row, json};
+use super::{Commit, Error, Founding, HistoryWrite, Reserve, Row, json};
+
+/// How often an idle writer sees whether there is room for the reserve again.
+const REFILL_PERIOD: Duration = Duration::from_secs(30);
+/// How many rows are deleted in one transaction when the disk is full.
+const ROWS_AT_A_TIME: u32 = 8;
 
 pub struct Writer {
     jobs: mpsc::Sender<Job>,
@@ -27,6 +36,16 @@ struct Job {
 enum Change {
     Commit(Arc<Commit>),
     Remove(Vec<Row>),
+}
+
+impl Change {
+    /// Only what lets a user clear up after a full disk.
+    fn may_use_reserve(&self) -> bool {
+        match self {
+            Self::Commit(commit) => commit.ends_team(),
+            Self::Remove(_) => true,
+        }
+    }
 }
 
 /// Which file the database is. SQLite would go on writing to one that has been deleted.
@@ -51,23 +70,23 @@ impl Identity {
 }
 
 impl Writer {
-    pub(super) fn start(mut connection: Connection, path: &Path) -> Result<Self, Error> {
+    pub(super) fn start(mut connection: Connection, path: &Path, reserve: Reserve) -> Result<Self, Error> {
         let (file, (jobs, queue)) = (Identity::of(path)?, mpsc::channel::<Job>());
         let same_file = file.clone();
         connection.set_prepared_statement_cache_capacity(32);
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
-            while let Ok(first) = queue.recv() {
-                let group: Vec<_> = [first].into_iter().chain(queue.try_iter()).collect();
-                let mut store = |jobs: &[Job]| transact(&mut connection, jobs).and_then(|()| same_file.check());
-                let (shared, was_alone) = (store(&group), group.len() == 1);
-                for job in group {
-                    // One team's trouble must not fail the others in its group.
-                    let own = if shared.is_ok() || was_alone || shared == Err(Error::Vanished) {
-                        shared.clone()
-                    } else {
-                        store(std::slice::from_ref(&job))
-                    };
-                    job.done.send(own).ok();
+            loop {
+                match queue.recv_timeout(REFILL_PERIOD) {
+                    Ok(first) => {
+                        let group = [first].into_iter().chain(queue.try_iter()).collect();
+                        store_group(&mut connection, group, &same_file, &reserve);
+                    }
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+                // After the answers, so that nobody waits for it.
+                if same_file.check().is_ok() {
+                    reserve.refill().ok();
                 }
             }
         })?;
@@ -102,18 +121,84 @@ impl Writer {
     }
 }
 
+fn store_group(connection: &mut Connection, group: Vec<Job>, file: &Identity, reserve: &Reserve) {
+    let (shared, was_alone) = (transact(connection, &group).and_then(|()| file.check()), group.len() == 1);
+    for job in group {
+        // One team's trouble must not fail the others in its group.
+        let mut own = if shared.is_ok() || was_alone || shared == Err(Error::Vanished) {
+            shared.clone()
+        } else {
+            transact(connection, std::slice::from_ref(&job)).and_then(|()| file.check())
+        };
+        if job.change.may_use_reserve() && own.as_ref().is_err_and(Error::may_be_lack_of_room) {
+            own = store_in_little_room(connection, &job.change, reserve).and_then(|()| file.check());
+        }
+        job.done.send(own).ok();
+    }
+}
+
+/// Deleting a row overwrites it, by way of the write-ahead log, so it needs as much room as the row took. Here the
+/// bulk of a team goes a few rows at a time, and the log's space is used over and over.
+fn store_in_little_room(connection: &mut Connection, change: &Change, reserve: &Reserve) -> Result<(), Error> {
+    let mut step = |work: &dyn Fn(&Connection) -> rusqlite::Result<usize>| {
+        let attempt = |connection: &mut Connection| {
+            let transaction = connection.transaction()?;
+            let count = work(&transaction)?;
+            transaction.commit().map(|()| count)
+        };
+        reserve.spend_on(|| {
+            let after_checkpoint = |connection: &mut Connection| {
+                connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").ok();
+                attempt(connection)
+            };
+            Ok(attempt(connection).or_else(|_| after_checkpoint(connection))?)
+        })
+    };
+    let delete_some = |db: &Connection, table: &str, key: &str, team: Row| {
+        let some = format!("SELECT {key} FROM {table} WHERE team = ?1 LIMIT {ROWS_AT_A_TIME}");
+        db.execute(&format!("DELETE FROM {table} WHERE team = ?1 AND ({key}) IN ({some})"), [team])
+    };
+    match change {
+        Change::Commit(commit) => {
+            step(&|db| write(db, commit).map(|()| 0))?;
+            // The team's end is stored by now. What can't be deleted here goes when the team is pruned.
+            let forget_some = |db: &Connection| delete_some(db, "history", "lane, place", commit.team);
+            while commit.closed_at.is_some() && step(&forget_some).is_ok_and(|count| count > 0) {}
+        }
+        Change::Remove(teams) => {
+            for team in teams {
+                for (table, key) in [("history", "lane, place"), ("events", "seq")] {
+                    while step(&|db| delete_some(db, table, key, *team))? > 0 {}
+                }
+                step(&|db| remove(db, &[*team]).map(|()| 0))?;
+            }
+            empty_log(connection);
+        }
+    }
+    Ok(())
+}
+
+/// After a removal, the write-ahead log still holds the pages as they were.
+fn empty_log(connection: &Connection) {
+    connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+}
+
 fn transact(connection: &mut Connection, jobs: &[Job]) -> Result<(), Error> {
     let transaction = connection.transaction()?;
     for job in jobs {
         match &job.change {
-            Change::Commit(commit) => write(&transaction, commit)?,
+            Change::Commit(commit) => {
+                write(&transaction, commit)?;
+                if commit.closed_at.is_some() {
+                    run(&transaction, "DELETE FROM history WHERE team = ?", [commit.team])?;
+                }
+            }
             Change::Remove(teams) => remove(&transaction, teams)?,
         }
     }
     transaction.commit()?;
     if jobs.iter().any(|job| matches!(job.change, Change::Remove(_))) {
-        // The write-ahead log still holds the pages as they were.
-        connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+        empty_log(connection);
     }
     Ok(())
 }
@@ -160,7 +245,6 @@ fn write(db: &Connection, commit: &Commit) -> rusqlite::Result<()> {
     if let Some(closed_at) = commit.closed_at {
         run(db, "UPDATE teams SET closed_at = ? WHERE row = ?", (closed_at, team))?;
         run(db, "DELETE FROM plans WHERE team = ?", [team])?;
-        run(db, "DELETE FROM history WHERE team = ?", [team])?;
     }
     Ok(())
 }
@@ -169,6 +253,7 @@ fn remove(db: &Connection, teams: &[Row]) -> rusqlite::Result<()> {
     for team in teams {
         run(db, "DELETE FROM teams WHERE row = ?", [team])?;
         run(db, "DELETE FROM parts WHERE team = ?", [team])?;
+        run(db, "DELETE FROM history WHERE team = ?", [team])?;
         run(db, "DELETE FROM events WHERE team = ?", [team])?;
     }
     run(db, "DELETE FROM receipts WHERE team NOT IN (SELECT row FROM teams)", [])
