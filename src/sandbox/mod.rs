@@ -3,10 +3,17 @@
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
+mod disk;
+mod limits;
 mod machine;
 mod output;
 mod probe;
 mod process;
+#[cfg(target_os = "linux")]
+mod procfs;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", expect(dead_code, reason = "on Linux it is built only to be checked"))]
+mod ps;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 
@@ -18,14 +25,15 @@ use std::{
 };
 
 #[cfg(target_os = "linux")]
-use self::bubblewrap as system;
-#[cfg(not(target_os = "linux"))]
-use self::seatbelt as system;
+use self::{bubblewrap as system, procfs as usage};
 pub use self::{
+    limits::Limits,
     output::{End, Finished, run},
     probe::probe,
     process::ProcessTree,
 };
+#[cfg(not(target_os = "linux"))]
+use self::{ps as usage, seatbelt as system};
 use crate::environment::Environment;
 
 /// Whether [`Place::Replaced`] shows its stand-in at the place's own path. If not, a command must be told the other.

@@ -1,4 +1,4 @@
-//! Runs a command to its end, within limits on time and output.
+//! Runs a command to its end, within limits on time, output and what it uses of the machine.
 
 use std::{
     fmt, io,
@@ -13,7 +13,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::ProcessTree;
+use super::{Limits, ProcessTree};
 
 /// Printed before a command starts. Output without it is the sandbox's own complaint.
 pub(super) const STARTED: &str = "\u{2}";
@@ -35,6 +35,10 @@ pub enum End {
     Exited(i32),
     TimedOut(Duration),
     Flooded,
+    OverMemory { mib: u64 },
+    OverProcesses(u64),
+    OverScratch { mib: u64 },
+    DiskNearlyFull { free_mib: u64 },
 }
 
 impl fmt::Display for End {
@@ -43,16 +47,43 @@ impl fmt::Display for End {
             Self::Exited(code) => write!(f, "Exit code {code}"),
             Self::TimedOut(limit) => write!(f, "Timed out after {} s, and was ended", limit.as_secs_f64()),
             Self::Flooded => write!(f, "Ended for printing over {} MiB", MAX_OUTPUT_BYTES >> 20),
+            Self::OverMemory { mib } => write!(
+                f,
+                "Ended for using over {mib} MiB of memory, /dev/shm included. Run fewer jobs at once, or the user \
+                 must raise max_memory_mib in the spec's [sandbox]"
+            ),
+            Self::OverProcesses(limit) => write!(
+                f,
+                "Ended for having over {limit} processes. Run fewer at once, or the user must raise max_processes in \
+                 the spec's [sandbox]"
+            ),
+            Self::OverScratch { mib } => write!(
+                f,
+                "Ended for filling over {mib} MiB of disk space, and what it wrote is still there. If it needs more, \
+                 the user must raise max_scratch_mib in the spec's [sandbox]"
+            ),
+            Self::DiskNearlyFull { free_mib } => write!(
+                f,
+                "Ended for filling the disk, which has {free_mib} MiB left, and what it wrote is still there. If it \
+                 needs more, the user must free some space; raising max_scratch_mib won't help"
+            ),
         }
     }
 }
 
 /// When this returns, nothing that the command started is left. It is an error if `stop` comes first.
-pub async fn run(mut command: Command, limit: Duration, stop: impl Future<Output = ()>) -> io::Result<Finished> {
+pub async fn run(
+    mut command: Command,
+    time_limit: Duration,
+    limits: Limits,
+    stop: impl Future<Output = ()>,
+) -> io::Result<Finished> {
+    let baseline = limits.baseline().await?;
     let (reader, writer) = io::pipe()?;
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-    let mut tree = ProcessTree::spawn(command)?;
+    let mut tree = ProcessTree::spawn_adopting(command)?;
+    let exceeded = baseline.exceeded(tree.root);
     let mut output = Excerpt::default();
     let flood = async {
         if output.fill(&mut reader, MAX_OUTPUT_BYTES).await {
@@ -64,7 +95,8 @@ pub async fn run(mut command: Command, limit: Duration, stop: impl Future<Output
             status.map(|status| End::Exited(status.code().unwrap_or(128 + status.signal().unwrap_or_default())))
         }
         () = flood => Ok(End::Flooded),
-        () = sleep(limit) => Ok(End::TimedOut(limit)),
+        end = exceeded => end,
+        () = sleep(time_limit) => Ok(End::TimedOut(time_limit)),
         () = stop => Err(io::Error::other("interrupted")),
     };
     tree.end().await;

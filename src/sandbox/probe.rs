@@ -2,7 +2,7 @@
 
 use std::{fs, io, time::Duration};
 
-use super::{End, Plan, run, system};
+use super::{End, Limits, Plan, run, system};
 use crate::{environment::Environment, spec::SandboxSpec};
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -40,7 +40,7 @@ async fn trial(environment: Environment) -> io::Result<()> {
         io::Result::Ok((plan.confine(TRIAL)?, folder))
     };
     let (command, _folder) = tokio::task::spawn_blocking(prepare).await??;
-    let finished = run(command, TIME_LIMIT, std::future::pending()).await?;
+    let finished = run(command, TIME_LIMIT, Limits::default(), std::future::pending()).await?;
     match (finished.end, finished.output.to_string().trim()) {
         (End::Exited(0), "") => Ok(()),
         (End::Exited(0), faults) => Err(io::Error::other(faults.replace('\n', "; "))),

@@ -13,6 +13,8 @@ mod guided;
 mod harness;
 mod leaks;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod limits;
 mod logs;
 mod machine;
 mod material;

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     classification::{Level, Subject},
-    sandbox::{self, End, Finished, Plan},
+    sandbox::{self, End, Finished, Limits, Plan},
     spec::{SandboxMode, SandboxSpec},
 };
 
@@ -89,6 +89,11 @@ impl Toolbox {
         if finished.end == End::Exited(0) { Ok(text) } else { Err(Problem::Failed(text)) }
     }
 
+    fn limits(&self) -> Limits {
+        let Setup { spec, state, scratch, .. } = &*self.setup;
+        Limits::new(&spec.sandbox.limits, [state, scratch].into_iter().chain(&self.setup.writable_places()))
+    }
+
     async fn unconfined(&self, script: &str, subject: Subject, limit: Duration) -> Result<Finished> {
         subject.may_write(Level::Public).map_err(|refusal| {
             Problem::Refused(format!("with no sandbox, a command can write anywhere: {refusal}. Ask a teammate."))
@@ -97,7 +102,7 @@ impl Toolbox {
         let (ordinary, passed) =
             (environment.storable(), environment.only(spec.sandbox.env.iter().map(String::as_str)));
         let command = sandbox::unconfined(script, &spec.workspace, &ordinary.iter().chain(passed.iter()).collect());
-        Ok(self.jobs.task(|stop| sandbox::run(command, limit, stop.asked())).await?)
+        Ok(self.jobs.task(|stop| sandbox::run(command, limit, self.limits(), stop.asked())).await?)
     }
 
     async fn confined(&self, script: String, level: Level, limit: Duration) -> io::Result<(Finished, Layout)> {
@@ -109,11 +114,11 @@ impl Toolbox {
             io::Result::Ok((plan.confine(&script)?, layout))
         });
         let (command, layout) = prepare.await?;
-        let commands = Arc::clone(&self.commands);
+        let (commands, limits) = (Arc::clone(&self.commands), self.limits());
         let run = self.jobs.task(|stop| async move {
             // File times come from a clock that may be a tick behind.
             let started = SystemTime::now() - Duration::from_millis(10);
-            let finished = sandbox::run(command, limit, stop.asked()).await;
+            let finished = sandbox::run(command, limit, limits, stop.asked()).await;
             commands.runs.lock().unwrap_or_else(PoisonError::into_inner).push(started..SystemTime::now());
             drop(pass);
             Ok((finished?, layout))
