@@ -10,7 +10,7 @@ use std::{
 use crate::{
     classification::Level,
     jobs::Stop,
-    sandbox::{CAN_REPLACE, Place, Plan},
+    sandbox::{Place, Plan},
     tools::{
         Setup,
         git::{Repository, View},
@@ -86,7 +86,7 @@ impl Layout {
         }
         layout.git = workspace.repository.as_ref().map(|repository| {
             let view = repository.view(&workspace.labels, level, &setup.scratch, stop);
-            view.inspect(|view| add_git(plan, repository, view))
+            view.inspect(|view| repository.show(plan, view))
         });
         Ok(layout)
     }
@@ -128,18 +128,5 @@ fn build_elsewhere(plan: &mut Plan) {
         ("PYTEST_ADDOPTS", "-p no:cacheprovider".into()),
     ] {
         plan.variables.entry(name.into()).or_insert(value);
-    }
-}
-
-fn add_git(plan: &mut Plan, repository: &Repository, view: &View) {
-    let dot_git = repository.top.join(".git");
-    if dot_git != repository.own {
-        plan.show(dot_git, false);
-    }
-    plan.places.insert(repository.own.clone(), Place::Replaced { by: view.path().into(), writable: false });
-    // The folders between a workspace and the top of its repository are the sandbox's own file system.
-    plan.variables.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
-    if !CAN_REPLACE {
-        plan.variables.insert("GIT_DIR".into(), view.path().display().to_string());
     }
 }

@@ -10,6 +10,7 @@ use std::{
 use super::Repository;
 use crate::{
     classification::{Level, Naming, PathLabels, Suspicion, holds_secret},
+    git::Git,
     jobs::Stop,
 };
 
@@ -46,14 +47,28 @@ fn highest(repository: &Repository, labels: &PathLabels, stop: &Stop) -> io::Res
         }
     };
     repository.staged(stop)?.into_iter().for_each(&mut count);
-    let log = "log --all --reflog --root -m --raw --no-abbrev --no-renames --diff-filter=d --format= -z";
-    let mut records = repository.git.run(&log.split(' ').collect::<Vec<_>>(), b"", stop)?.records();
+    each_change(repository, &repository.git, &["--all", "--reflog"], b"", stop, count)?;
+    Ok(history)
+}
+
+/// Visits each version of a file that a commit among `revisions` brought in. `input` is for `--stdin`.
+pub fn each_change(
+    repository: &Repository,
+    git: &Git,
+    revisions: &[&str],
+    input: &[u8],
+    stop: &Stop,
+    mut visit: impl FnMut(Entry),
+) -> io::Result<()> {
+    let log = "log --root -m --raw --no-abbrev --no-renames --ignore-submodules=none --diff-filter=d --format= -z";
+    let args: Vec<_> = log.split(' ').chain(revisions.iter().copied()).chain(["--"]).collect();
+    let mut records = git.run(&args, input, stop)?.records();
     // Each change is `:MODE MODE ID ID STATUS`, then its path.
     while let Some((change, path)) = records.next().zip(records.next()) {
         stop.check()?;
-        repository.entry(&change?, (1, 3), &path?).into_iter().for_each(&mut count);
+        repository.entry(&change?, (1, 3), &path?).into_iter().for_each(&mut visit);
     }
-    Ok(history)
+    Ok(())
 }
 
 impl Repository {

@@ -1,6 +1,9 @@
 //! The git repository that holds the workspace: where it is, the level of what it remembers, and what commands get.
 
 mod history;
+mod id;
+mod new_files;
+mod objects;
 mod view;
 
 use std::{
@@ -20,6 +23,9 @@ use crate::{
     jobs::Stop,
 };
 
+const LIST_REFS: &[&str] =
+    &["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"];
+
 pub struct Repository {
     /// The folder that holds `.git`: the workspace, or one above it.
     pub top: PathBuf,
@@ -30,6 +36,8 @@ pub struct Repository {
     /// Objects, refs and config. Differs from `own` in a linked worktree.
     common: PathBuf,
     git: Git,
+    /// Where commands can write.
+    writable: Vec<PathBuf>,
     history: Cached<History>,
     fixtures: Cached<HashSet<PathBuf>>,
     /// Of the refs and the staged files.
@@ -47,6 +55,7 @@ impl Repository {
             top: top.into(),
             prefix: workspace.strip_prefix(top).ok()?.into(),
             git: Git::isolated(&setup.environment, &setup.writable_places()).exactly(&own, top),
+            writable: setup.writable_places().into_iter().chain(setup.state.canonicalize()).collect(),
             own,
             common,
             history: Cached::default(),
@@ -60,9 +69,9 @@ impl Repository {
         if let Some(level) = labels.git_label() {
             return History { level, cause: None };
         }
-        // History can't grow without new objects.
+        // History grows by new objects, or by a ref to an old one.
         let folders = fs::read_dir(self.common.join("objects")).into_iter().flatten().flatten();
-        let key = fingerprint(folders.map(|folder| folder.path()));
+        let key = fingerprint(folders.map(|folder| folder.path())) ^ self.digest(stop);
         self.history.with(key, stop, || history::judge(self, labels, stop), Clone::clone)
     }
 
@@ -82,6 +91,18 @@ impl Repository {
         let dot_gits = registrations.filter_map(backlink).chain([self.common.clone()]);
         let checkouts = dot_gits.filter(|path| path.ends_with(".git")).map(|path| path.with_file_name(&self.prefix));
         checkouts.chain([self.common.clone()]).filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_dir())
+    }
+
+    /// Changes only with a ref or a staged file.
+    fn digest(&self, stop: &Stop) -> u64 {
+        let digest = || {
+            let mut hasher = DefaultHasher::new();
+            for args in [LIST_REFS, &["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"], &["ls-files", "--stage"]] {
+                self.git.run(args, b"", stop).and_then(|printed| printed.bytes()).ok().hash(&mut hasher);
+            }
+            hasher.finish()
+        };
+        self.digest.with(self.checkout_key(), stop, digest, |digest| *digest)
     }
 
     /// Changes with each commit, checkout, fetch or change to the index.
@@ -133,6 +154,10 @@ impl<T> Default for Cached<T> {
 }
 
 impl<T> Cached<T> {
+    fn forget_if(&self, is_stale: impl FnOnce(&T) -> bool) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take_if(|(_, value)| is_stale(value));
+    }
+
     fn with<R>(&self, key: u64, stop: &Stop, compute: impl FnOnce() -> T, read: impl FnOnce(&T) -> R) -> R {
         let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let value = slot.take().filter(|(known, _)| *known == key).map_or_else(compute, |(_, value)| value);

@@ -3,36 +3,64 @@
 
 use std::{
     fs,
-    hash::{DefaultHasher, Hash, Hasher},
     io::{self, Write},
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
 use tempfile::TempDir;
 
-use super::{Repository, history::Entry};
+use super::{
+    LIST_REFS, Repository,
+    history::Entry,
+    new_files::NewFiles,
+    objects::{Collector, Objects},
+};
 use crate::{
     classification::{Level, PathLabels},
     git::Git,
     jobs::Stop,
+    sandbox::{CAN_REPLACE, Place, Plan},
 };
 
 /// The settings that decide whether a file counts as changed.
 const KEPT_SETTINGS: &[&str] = &["autocrlf", "eol", "filemode", "ignorecase", "precomposeunicode", "symlinks"];
-const LIST_REFS: &[&str] =
-    &["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"];
 
 pub struct View {
     folder: TempDir,
+    objects: Objects,
+    new_files: NewFiles,
     /// Why it has one made-up commit in place of the history.
     pub lacks_history: Option<String>,
 }
 
 impl View {
-    pub fn path(&self) -> &Path {
-        self.folder.path()
+    /// Makes `git diff` show these untracked files, in place of those of the last call. They are relative to the
+    /// workspace. Every command of the view's level can read their names.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn show_as_new(&self, paths: &[PathBuf], stop: &Stop) -> io::Result<()> {
+        self.new_files.mark(paths, stop)
+    }
+
+    /// Puts the view in the place of the folder `git_dir`, read-only.
+    pub fn mount_at(&self, plan: &mut Plan, git_dir: &Path) {
+        let read_only = |by: PathBuf| Place::Replaced { by, writable: false };
+        let Objects { borrowed, packed } = &self.objects;
+        plan.places.insert(git_dir.into(), read_only(self.folder.path().into()));
+        if !CAN_REPLACE {
+            borrowed.values().for_each(|file| plan.show(file.path.clone(), false));
+        } else if !borrowed.is_empty() {
+            // The view's links lead nowhere in the sandbox, so `objects` is put together there, file by file.
+            let (objects, own) = (git_dir.join("objects"), self.folder.path().join("objects"));
+            plan.hide(objects.clone(), true);
+            plan.places.extend(borrowed.iter().map(|(name, file)| (objects.join(name), read_only(file.path.clone()))));
+            plan.places.extend(packed.iter().map(|name| (objects.join(name), read_only(own.join(name)))));
+        }
+    }
+
+    fn is_intact(&self) -> bool {
+        self.objects.borrowed.values().all(|file| file.is_in_place())
     }
 }
 
@@ -45,19 +73,28 @@ struct Copier<'a> {
 }
 
 impl Repository {
-    /// Built again only once a ref or a staged file has changed.
+    /// Built again only once a ref or a staged file has changed, or `git gc` has removed a file that it borrows.
     pub fn view(&self, labels: &PathLabels, level: Level, scratch: &Path, stop: &Stop) -> Result<Arc<View>, String> {
-        let digest = || {
-            let mut hasher = DefaultHasher::new();
-            for args in [LIST_REFS, &["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"], &["ls-files", "--stage"]] {
-                self.git.run(args, b"", stop).and_then(|printed| printed.bytes()).ok().hash(&mut hasher);
-            }
-            hasher.finish()
-        };
-        let key = self.digest.with(self.checkout_key(), stop, digest, |digest| *digest);
         let copier = Copier { repository: self, labels, level, scratch, stop };
         let build = || copier.view().map(Arc::new).map_err(|error| error.to_string());
-        self.views[level as usize].with(key, stop, build, Clone::clone)
+        let cached = &self.views[level as usize];
+        cached.forget_if(|view| view.as_ref().is_ok_and(|view| !view.is_intact()));
+        cached.with(self.digest(stop), stop, build, Clone::clone)
+    }
+
+    /// Gives a command the view in place of the repository.
+    pub fn show(&self, plan: &mut Plan, view: &View) {
+        let dot_git = self.top.join(".git");
+        if dot_git != self.own {
+            plan.show(dot_git, false);
+        }
+        view.mount_at(plan, &self.own);
+        // The folders between a workspace and the top of its repository are the sandbox's own file system.
+        plan.variables.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
+        if !CAN_REPLACE {
+            plan.variables.insert("GIT_DIR".into(), view.folder.path().display().to_string());
+            plan.variables.insert("GIT_WORK_TREE".into(), self.top.display().to_string());
+        }
     }
 }
 
@@ -74,7 +111,7 @@ impl Copier<'_> {
         {
             format!("its history is {level}")
         } else {
-            let whole = self.copy(|folder, _| {
+            let whole = self.copy(None, |folder, _| {
                 fs::write(
                     folder.join("packed-refs"),
                     refs.lines().map(|line| format!("{line}\n")).collect::<String>(),
@@ -83,20 +120,25 @@ impl Copier<'_> {
                 self.carry_over("shallow", folder)
             });
             match whole {
-                Ok(folder) => return Ok(View { folder, lacks_history: None }),
+                Ok(view) => return Ok(view),
                 Err(error) => format!("its history could not be copied ({error})"),
             }
         };
-        let folder = self.copy(|_, git| if head.is_some() { self.commit_last_files(git) } else { Ok(()) })?;
-        Ok(View { folder, lacks_history: Some(why) })
+        self.copy(Some(why), |_, git| if head.is_some() { self.commit_last_files(git) } else { Ok(()) })
     }
 
-    /// The copy borrows the real objects while `add_commits` fills it, then takes those that it names.
-    fn copy(&self, add_commits: impl FnOnce(&Path, &Git) -> io::Result<()>) -> io::Result<TempDir> {
+    /// The copy reaches all of the real objects while `add_commits` fills it, then keeps those that it names.
+    fn copy(
+        &self,
+        lacks_history: Option<String>,
+        add_commits: impl FnOnce(&Path, &Git) -> io::Result<()>,
+    ) -> io::Result<View> {
         let folder = TempDir::with_prefix_in("git-", self.scratch.canonicalize()?)?;
         let (path, git) = (folder.path(), self.repository.git.exactly(folder.path(), &self.repository.top));
-        let format = format!("--object-format={}", self.ask(&["rev-parse", "--show-object-format"])?);
-        git.run(&["init", "--quiet", "--template=", &format], b"", self.stop)?;
+        let format = self.ask(&["rev-parse", "--show-object-format"])?;
+        git.run(&["init", "--quiet", "--template=", &format!("--object-format={format}")], b"", self.stop)?;
+        // A command may find the workspace at another path.
+        git.run(&["config", "--unset", "core.worktree"], b"", self.stop)?;
         let mut config = fs::OpenOptions::new().append(true).open(path.join("config"))?;
         writeln!(config, "[diff]\nignoreSubmodules = all\n[core]")?;
         for line in self.ask(&["config", "--list"])?.lines() {
@@ -108,15 +150,21 @@ impl Copier<'_> {
         fs::create_dir_all(path.join("info"))?;
         self.carry_over("info/exclude", path)?;
 
-        let borrowed = path.join("objects/info/alternates");
-        fs::write(&borrowed, self.repository.common.join("objects").as_os_str().as_bytes())?;
+        // The entries of new files name it.
+        let empty_blob = git.text(&["hash-object", "-w", "--stdin"], self.stop)?.parse()?;
+        let alternates = path.join("objects/info/alternates");
+        fs::write(&alternates, self.repository.common.join("objects").as_os_str().as_bytes())?;
         add_commits(path, &git)?;
         self.stage(&git, self.repository.staged(self.stop)?)?;
-        git.run(&["repack", "-a", "-d", "-n", "-q", "--window=0"], b"", self.stop)?;
-        fs::remove_file(borrowed)?;
+        let Self { repository, labels, level, stop, .. } = *self;
+        let (has_history, store) = (lacks_history.is_none(), path.join("objects"));
+        let collector =
+            Collector { repository, labels, level, has_history, git: &git, folder: &store, format: &format, stop };
+        let objects = collector.collect(empty_blob)?;
+        fs::remove_file(alternates)?;
         // This only saves time: without it, each `git diff` would read every file.
         git.run(&["update-index", "-q", "--ignore-submodules", "--refresh"], b"", self.stop).ok();
-        Ok(folder)
+        Ok(View { new_files: NewFiles::new(repository, path)?, folder, objects, lacks_history })
     }
 
     fn commit_last_files(&self, git: &Git) -> io::Result<()> {
@@ -138,7 +186,7 @@ impl Copier<'_> {
                 lines.extend(self.repository.prefix.join(entry.path).as_os_str().as_bytes().iter().chain(&[0]));
             }
         }
-        git.run(&["update-index", "-z", "--index-info"], &lines, self.stop).map(drop)
+        git.run(&["update-index", "--force-write-index", "-z", "--index-info"], &lines, self.stop).map(drop)
     }
 
     fn carry_over(&self, name: &str, folder: &Path) -> io::Result<()> {
