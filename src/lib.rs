@@ -27,6 +27,7 @@ pub mod network;
 pub mod sandbox;
 
 // The rules.
+pub mod checks;
 pub mod team;
 
 pub mod spec;
