@@ -38,17 +38,17 @@ const SYSTEM: &[&str] = &[
 const TOOLCHAINS: &[&str] = &[
     ".asdf",
     ".bun/bin",
-    ".cache/node/corepack",
     ".cargo/bin",
     ".deno/bin",
     ".ghcup",
     ".local/bin",
     ".local/lib",
+    ".local/pipx",
     ".local/share/fnm",
     ".local/share/mise",
     ".local/share/pipx",
-    ".local/share/pnpm",
-    ".local/share/uv/python",
+    ".local/share/pypoetry/venv",
+    UV_PYTHONS,
     ".local/share/uv/tools",
     ".local/share/virtualenvs",
     ".nvm",
@@ -61,10 +61,31 @@ const TOOLCHAINS: &[&str] = &[
     "go/bin",
 ];
 /// Downloaded packages. With a network they are left out, since a tool could add nothing to them.
-const PACKAGES: &[&str] =
-    &[".cargo/git/db", ".cargo/registry/cache", ".cargo/registry/index", ".m2/repository", "go/pkg/mod"];
-/// Shown only if it holds no token.
-const CARGO_SETTINGS: &str = ".cargo/config.toml";
+const PACKAGES: &[&str] = &[
+    ".cache/node/corepack",
+    ".cargo/git/db",
+    ".cargo/registry/cache",
+    ".cargo/registry/index",
+    ".local/share/pnpm",
+    ".m2/repository",
+    "go/pkg/mod",
+];
+/// Package managers' settings, such as a mirror. Each is shown only if it holds no login.
+const SETTINGS: &[&str] = &[
+    ".cargo/config.toml",
+    ".config/pip/pip.conf",
+    ".config/uv/uv.toml",
+    ".m2/settings.xml",
+    ".npmrc",
+    ".pip/pip.conf",
+];
+const UV_PYTHONS: &str = ".local/share/uv/python";
+const PNPM_STORE: &str = ".local/share/pnpm/store";
+/// Programs that are often on `PATH` as a link into their toolchain.
+const LINKED_PROGRAMS: &[&str] = &["go", "java", "mvn", "node", "pnpm", "poetry", "python3", "uv", "yarn"];
+/// One of these marks a folder as a whole toolchain: Python's, conda's, Node's, Go's, Maven's or Java's.
+const TOOLCHAIN_SIGNS: &[&str] =
+    &["pyvenv.cfg", "conda-meta", "lib/node_modules", "pkg/tool", "bin/m2.conf", "lib/jvm.cfg"];
 /// Variables that move a folder out of the home. Tools write there, so a command gets links in their usual place.
 const MOVED_FOLDERS: [(&str, &str); 2] = [("CARGO_HOME", ".cargo"), ("GOPATH", "go")];
 /// Variables that name a toolchain.
@@ -115,7 +136,7 @@ impl Plan {
         let is_planted = |path: &Path| {
             exposed.iter().any(|place| path.starts_with(place)) && !path.canonicalize().is_ok_and(|real| real == path)
         };
-        let toolchains = links.values().cloned().chain(named_toolchains(environment, settings.network));
+        let toolchains = links.values().cloned().chain(named_toolchains(environment, settings.network, exposed));
         for path in toolchains.filter(|path| !is_too_wide(path) && !is_planted(path)) {
             plan.grant(&path, false);
         }
@@ -142,7 +163,7 @@ impl Plan {
             links.extend(home.and_then(|home| Some((path.strip_prefix(home).ok()?.into(), path.clone()))));
         }
         make_home(&scratch, &links)?;
-        plan.settle(&scratch, settings, environment);
+        plan.settle(&scratch, settings, environment)?;
         Ok(plan)
     }
 
@@ -177,18 +198,51 @@ impl Plan {
     }
 
     /// Gives the command its own folders and its variables.
-    fn settle(&mut self, scratch: &Path, settings: &SandboxSpec, environment: &Environment) {
+    fn settle(&mut self, scratch: &Path, settings: &SandboxSpec, environment: &Environment) -> io::Result<()> {
         let passed = environment.only(settings.env.iter().map(String::as_str));
         let ordinary = if self.network { environment.storable() } else { environment.ordinary() };
         let ordinary = ordinary.iter().filter(|(name, _)| MOVED_FOLDERS.iter().all(|(moved, _)| moved != name));
         let offline = OFFLINE.into_iter().filter(|_| !self.network);
-        let all = [("NO_COLOR", "1"), ("TERM", "dumb")].into_iter().chain(ordinary).chain(offline).chain(passed.iter());
+        // `NO_COLOR` and `TERM` stay unset: either would fail a project's tests of its own coloured output.
+        let all = ordinary.chain(offline).chain(passed.iter());
         self.variables = all.map(|(name, value)| (name.into(), value.into())).collect();
         for (variable, path, name) in [("HOME", HOME, "home"), ("TMPDIR", "/tmp", "tmp")] {
             let by = scratch.join(name);
             self.variables.insert(variable.into(), if CAN_REPLACE { path.into() } else { by.display().to_string() });
             self.places.entry(path.into()).or_insert(Place::Replaced { by, writable: true });
         }
+        self.direct_package_managers(scratch, environment)
+    }
+
+    /// Some would write outside the sandbox's home folder, and some would leave its path in the user's project.
+    fn direct_package_managers(&mut self, scratch: &Path, environment: &Environment) -> io::Result<()> {
+        let own_home = self.variables.get("HOME").cloned().unwrap_or_default();
+        let users = |usual| Some(Path::new(environment.get("HOME")?).join(usual)).filter(|path| path.is_dir());
+        // Java takes its home folder from the account, and not from the variable.
+        let options = self.variables.entry("MAVEN_OPTS".into()).or_default();
+        *options = format!("-Duser.home={own_home} {options}").trim_end().into();
+        // A virtual environment links to its Python by the path that it was found at.
+        let mut defaults = Vec::from_iter(users(UV_PYTHONS).map(|path| ("UV_PYTHON_INSTALL_DIR", path)));
+        if ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(|name| self.folder.join(name).exists()) {
+            // pnpm changes `node_modules` only from the store that is recorded there, so a private one takes that path.
+            // Left to itself it would make a store in the workspace, to be on the same mount.
+            let is_free = |store: &PathBuf| {
+                let is_taken = self.places.contains_key(store) || store.starts_with(&self.folder);
+                CAN_REPLACE && !is_taken && store.canonicalize().is_ok_and(|real| real == *store)
+            };
+            let recorded = users(PNPM_STORE).filter(is_free);
+            if let Some(store) = &recorded {
+                let by = scratch.join("pnpm-store");
+                fs::create_dir_all(&by)?;
+                self.places.insert(store.clone(), Place::Replaced { by, writable: true });
+            }
+            let store = recorded.unwrap_or_else(|| Path::new(&own_home).join(".pnpm-store"));
+            defaults.extend(["npm_config_store_dir", "pnpm_config_store_dir"].map(|name| (name, store.clone())));
+        }
+        for (name, path) in defaults {
+            self.variables.entry(name.into()).or_insert_with(|| path.display().to_string());
+        }
+        Ok(())
     }
 }
 
@@ -199,10 +253,10 @@ fn home_toolchains(environment: &Environment, network: bool) -> BTreeMap<PathBuf
             |(variable, folder)| Some(Path::new(environment.get(variable)?).join(usual.strip_prefix(folder).ok()?));
         MOVED_FOLDERS.into_iter().find_map(moved).or_else(|| Some(Path::new(environment.get("HOME")?).join(usual)))
     };
-    let usual = TOOLCHAINS.iter().chain(PACKAGES.iter().filter(|_| !network)).chain(&[CARGO_SETTINGS]);
-    let is_shown = |usual: &str, path: &Path| match usual {
-        CARGO_SETTINGS => path.is_file() && fs::read(path).is_ok_and(|content| !holds_secret(&content)),
-        _ => path.exists(),
+    let usual = TOOLCHAINS.iter().chain(PACKAGES.iter().filter(|_| !network)).chain(SETTINGS);
+    let is_shown = |usual: &str, path: &Path| match SETTINGS.contains(&usual) {
+        true => path.is_file() && fs::read(path).is_ok_and(|content| !holds_secret(&content)),
+        false => path.exists(),
     };
     usual
         .filter_map(|usual| Some((usual.into(), locate(usual.as_ref()).filter(|path| is_shown(usual, path))?)))
@@ -210,20 +264,25 @@ fn home_toolchains(environment: &Environment, network: bool) -> BTreeMap<PathBuf
 }
 
 /// What `PATH` and other variables point to.
-fn named_toolchains(environment: &Environment, network: bool) -> Vec<PathBuf> {
+fn named_toolchains(environment: &Environment, network: bool, exposed: &[PathBuf]) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> =
         TOOLCHAIN_VARIABLES.iter().filter_map(|name| environment.get(name)).map(Into::into).collect();
+    let is_whole = |path: &&Path| {
+        let is_toolchain = TOOLCHAINS.iter().chain(PACKAGES).any(|usual| path.ends_with(usual))
+            || TOOLCHAIN_SIGNS.iter().any(|sign| path.join(sign).exists());
+        is_toolchain && !path.ends_with(".local") && path.parent().is_some()
+    };
     for folder in std::env::split_paths(environment.get("PATH").unwrap_or_default()) {
-        let is_whole = |path: &&Path| {
-            TOOLCHAINS.iter().any(|usual| path.ends_with(usual))
-                || ["pyvenv.cfg", "conda-meta", "lib/node_modules"].iter().any(|sign| path.join(sign).exists())
-        };
-        let whole = folder.ancestors().take(2).find(|path| is_whole(path) && !path.ends_with(".local"));
-        paths.push(whole.filter(|path| path.parent().is_some()).unwrap_or(&folder).into());
+        paths.push(folder.ancestors().take(2).find(is_whole).unwrap_or(&folder).into());
+    }
+    for link in LINKED_PROGRAMS.iter().filter_map(|name| find_program(name, environment, exposed)) {
+        let Ok(target) = fs::read_link(&link) else { continue };
+        let folder = link.with_file_name(target).parent().and_then(|folder| folder.canonicalize().ok());
+        paths.extend(folder.and_then(|folder| folder.ancestors().take(2).find(is_whole).map(PathBuf::from)));
     }
     if network {
         paths.push("/etc/resolv.conf".into());
-        paths.extend(["SSL_CERT_DIR", "SSL_CERT_FILE"].iter().filter_map(|name| environment.get(name)).map(Into::into));
+        paths.extend(environment.certificates().iter().map(|(_, path)| path.into()));
     }
     paths
 }

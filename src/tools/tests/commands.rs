@@ -142,6 +142,30 @@ async fn toolchains_and_what_the_spec_names_are_shown_without_their_logins() {
     member.run("touch ~/.cargo/bin/planted || touch ~/sdk/planted").await.fails("Read-only");
 }
 
+#[tokio::test]
+async fn package_managers_get_their_settings_without_logins_and_write_in_the_sandbox() {
+    let site = Site::with(&[
+        ("../user/.config/pip/pip.conf", "index-url = https://mirror.example/simple"),
+        ("../user/.npmrc", &format!("//mirror.example/:_authToken={SECRET}")),
+    ]);
+    let script = "cat ~/.config/pip/pip.conf ~/.npmrc; test \"$MAVEN_OPTS\" = \"-Duser.home=$HOME\"";
+    site.member("").run(script).await.shows("mirror.example/simple").lacks(SECRET);
+}
+
+#[tokio::test]
+async fn no_variable_turns_colours_off_for_a_projects_tests() {
+    Site::with(&[]).member("").run("env").await.shows("PATH=").lacks("NO_COLOR").lacks("TERM=");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn pnpm_gets_a_private_store_at_the_path_of_the_users() {
+    let site = Site::with(&[("pnpm-lock.yaml", ""), ("../user/.local/share/pnpm/store/v10/old", "")]);
+    let script = "touch $npm_config_store_dir/new && echo $npm_config_store_dir";
+    site.member("").run(script).await.shows("user/.local/share/pnpm/store");
+    assert!(!site.has("../user/.local/share/pnpm/store/new"));
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_workspace_may_be_in_shared_memory() {
