@@ -59,7 +59,48 @@ fn init_says_when_it_cannot_tell_how_a_project_is_tested() {
     world.run(&["init", "code", "-o", "-"]).exits(0).says("set `verify`");
     world.write("requirements.txt", "");
     let known = world.run(&["init", "code", "-o", "-"]).exits(0);
-    assert!(known.stdout.contains("verify = \"python3 -m pytest\"") && known.stderr.is_empty());
+    assert!(known.stdout.contains("verify = \".venv/bin/python -m pytest\"") && known.stderr.is_empty());
+}
+
+#[test]
+fn init_code_prepares_and_tests_each_kind_of_project() {
+    let node = ("package.json", r#"{"scripts": {"test": "jest"}}"#);
+    let extras = ("pyproject.toml", "[build-system]\n[project.optional-dependencies]\ntests = ['pytest']");
+    let groups = ("pyproject.toml", "[dependency-groups]\ndev = []\ntest = ['pytest']");
+    let projects: [&[(&str, &str)]; 15] = [
+        &[("Cargo.toml", "")],
+        &[("Cargo.toml", "[workspace]")],
+        &[node],
+        &[node, ("pnpm-lock.yaml", "")],
+        &[node, ("yarn.lock", "")],
+        &[("go.mod", ""), ("package.json", "{}")],
+        &[("pom.xml", "")],
+        &[groups, ("uv.lock", "name = \"pytest\"")],
+        &[("pyproject.toml", "not TOML"), ("uv.lock", "")],
+        &[("pyproject.toml", "[tool.poetry.group.test.dependencies]\npytest = '*'")],
+        &[extras],
+        &[groups, ("requirements.txt", "")],
+        &[("setup.py", "setup(extras_require={'dev': ['pytest']})")],
+        &[("requirements.txt", ""), ("requirements-dev.txt", ""), ("venv/pyvenv.cfg", "")],
+        &[("Makefile", "")],
+    ];
+    let mut report = String::new();
+    for files in projects {
+        let world = World::new();
+        for (path, content) in files {
+            world.write(path, content);
+            report += &format!("# {path}\n");
+        }
+        world.run(&["init", "code"]).exits(0);
+        world.run(&["validate", "team.toml"]).exits(0);
+        let spec: toml::Table = world.read("team.toml").parse().unwrap();
+        assert_eq!(spec["members"][2]["writes"].as_array().map(Vec::len), Some(0));
+        for (key, script) in ["setup", "verify"].into_iter().filter_map(|key| Some((key, spec.get(key)?.as_str()?))) {
+            report.extend(script.lines().map(|line| format!("{key}: {line}\n")));
+        }
+        report.push('\n');
+    }
+    insta::assert_snapshot!(report);
 }
 
 #[test]

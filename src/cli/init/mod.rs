@@ -1,27 +1,19 @@
 //! `init`: writes a first spec, from one of the files in `examples/`.
 
+mod project;
+mod python;
+
 use std::{
     fs::{self, OpenOptions},
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
+use self::project::{Commands, Project};
 use super::{
     context::Context,
     error::{Error, Exit, Result},
 };
-
-/// The file that marks a kind of project, and the command that tests one. The first is the template's own.
-const TEST_COMMANDS: [(&str, &str); 8] = [
-    ("Cargo.toml", "cargo test"),
-    ("package.json", "npm test"),
-    ("go.mod", "go test ./..."),
-    ("pyproject.toml", "python3 -m pytest"),
-    ("pytest.ini", "python3 -m pytest"),
-    ("setup.py", "python3 -m pytest"),
-    ("requirements.txt", "python3 -m pytest"),
-    ("Makefile", "make test"),
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -57,10 +49,10 @@ enum Template {
 impl Template {
     fn text(self) -> &'static str {
         match self {
-            Self::Research => include_str!("../../examples/research.toml"),
-            Self::Code => include_str!("../../examples/code.toml"),
-            Self::Review => include_str!("../../examples/review.toml"),
-            Self::Confidential => include_str!("../../examples/confidential.toml"),
+            Self::Research => include_str!("../../../examples/research.toml"),
+            Self::Code => include_str!("../../../examples/code.toml"),
+            Self::Review => include_str!("../../../examples/review.toml"),
+            Self::Confidential => include_str!("../../../examples/confidential.toml"),
         }
     }
 
@@ -77,14 +69,14 @@ impl Template {
 
 pub fn run(args: Args, context: &Context) -> Result<Exit> {
     let mut spec = args.template.text().to_owned();
-    match test_command(&context.cwd()?) {
-        Some(command) => spec = with_test_command(&spec, command),
-        None if matches!(args.template, Template::Code) => {
-            context
-                .output
-                .warning("no known kind of project is here; set `verify` to the command that runs your tests");
+    if matches!(args.template, Template::Code) {
+        match Project(&context.cwd()?).commands() {
+            Some(commands) => spec = with_commands(&spec, &commands),
+            None => context.output.warning(
+                "no known kind of project is here; set `verify` to the command that runs your tests, and `setup` to \
+                 the one that fetches what they need",
+            ),
         }
-        None => {}
     }
     if let Some(task) = &args.task {
         spec = with_task(&spec, task.trim())?;
@@ -112,14 +104,17 @@ fn write(path: &Path, spec: &str, replace: bool) -> io::Result<()> {
     OpenOptions::new().write(true).create_new(true).open(path)?.write_all(spec.as_bytes())
 }
 
-fn test_command(project: &Path) -> Option<&'static str> {
-    TEST_COMMANDS.into_iter().find(|(marker, _)| project.join(marker).is_file()).map(|(_, command)| command)
-}
-
-fn with_test_command(template: &str, command: &str) -> String {
-    let setting = |command| format!("verify = \"{command}\"");
-    let [(_, usual), ..] = TEST_COMMANDS;
-    template.replacen(&setting(usual), &setting(command), 1)
+/// The template has each of the two settings on one line.
+fn with_commands(template: &str, commands: &Commands) -> String {
+    let setting = |key: &str, script: &str| format!("{key} = {}\n", toml::Value::from(script));
+    let replace = |line: &str| match (line.split_once(" = "), &commands.setup[..]) {
+        (Some(("setup", _)), []) => String::new(),
+        (Some(("setup", _)), [only]) => setting("setup", only),
+        (Some(("setup", _)), lines) => setting("setup", &(lines.join("\n") + "\n")),
+        (Some(("verify", _)), _) => setting("verify", &commands.verify),
+        _ => line.into(),
+    };
+    template.split_inclusive('\n').map(replace).collect()
 }
 
 /// Replaces the value alone, so that the template's comments stay.
