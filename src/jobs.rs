@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read},
+    sync::{Mutex, PoisonError},
     thread,
 };
 
@@ -14,6 +15,7 @@ const MAX_THREADS: usize = 8;
 pub struct Jobs {
     tracker: TaskTracker,
     closing: CancellationToken,
+    held: Mutex<Vec<Box<dyn Send>>>,
 }
 
 /// The default one is never asked to stop.
@@ -69,16 +71,32 @@ impl Jobs {
         }
     }
 
+    /// Drops `value` only once all work has ended.
+    pub fn hold_until_shut_down(&self, value: impl Send + 'static) {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(value));
+    }
+
     pub async fn shut_down(&self) {
         self.closing.cancel();
         self.tracker.close();
         self.tracker.wait().await;
+        let held = std::mem::take(&mut *self.held.lock().unwrap_or_else(PoisonError::into_inner));
+        if !held.is_empty() {
+            tokio::task::spawn_blocking(move || drop(held)).await.ok();
+        }
     }
+}
+
+/// Does blocking work that belongs to no team's tools. It is told to stop if the future is dropped.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce(&Stop) -> T + Send + 'static) -> T {
+    Jobs::default().blocking(work).await
 }
 
 /// Runs `work` on this thread and on others, `wanted` in all if there are cores for them, and joins what they give.
 pub fn side_by_side<T: Send>(wanted: usize, work: impl Fn() -> Vec<T> + Sync) -> Vec<T> {
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(wanted).min(MAX_THREADS);
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    let threads = CORES.min(wanted).min(MAX_THREADS);
     thread::scope(|scope| {
         let others: Vec<_> =
             (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
@@ -88,4 +106,27 @@ pub fn side_by_side<T: Send>(wanted: usize, work: impl Fn() -> Vec<T> + Sync) ->
         }
         all
     })
+}
+
+/// Does `work` on each item, on several threads if there are many, and keeps the order. Each thread has a state of its
+/// own, and gets runs of neighbouring items.
+pub fn map_in_parallel<T: Sync, S, R: Send>(
+    items: &[T],
+    new_state: impl Fn() -> io::Result<S> + Sync,
+    work: impl Fn(&mut S, &T) -> io::Result<R> + Sync,
+) -> io::Result<Vec<R>> {
+    const RUN: usize = 16;
+    let runs = Mutex::new(items.chunks(RUN).enumerate());
+    let next_run = || runs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let take_runs = || {
+        let (mut state, mut done) = (new_state()?, Vec::new());
+        while let Some((number, run)) = next_run() {
+            done.push((number, run.iter().map(|item| work(&mut state, item)).collect::<io::Result<Vec<_>>>()?));
+        }
+        Ok(done)
+    };
+    let threads = side_by_side(items.len() / RUN, || vec![take_runs()]);
+    let mut done: Vec<_> = threads.into_iter().collect::<io::Result<Vec<_>>>()?.into_iter().flatten().collect();
+    done.sort_unstable_by_key(|(number, _)| *number);
+    Ok(done.into_iter().flat_map(|(_, results)| results).collect())
 }

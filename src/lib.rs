@@ -19,9 +19,12 @@ pub mod agent;
 pub mod provider;
 pub mod store;
 pub mod tools;
-pub mod worktree;
+
+// What a team has changed.
+pub mod changes;
 
 // What those stand on.
+pub mod files;
 pub mod git;
 pub mod network;
 pub mod sandbox;

@@ -80,7 +80,11 @@ impl Briefing {
             ToolGroup::Mcp(name) => spec.mcp_servers.get(name).is_some_and(|server| raises(server.level)),
             ToolGroup::Web | ToolGroup::Subagent => false,
         };
-        let from_verify = member.is_lead && spec.verify.as_ref().is_some_and(|verify| raises(verify.level));
+        let from_verify = member.is_lead
+            && spec
+                .verify
+                .as_ref()
+                .is_some_and(|verify| raises(verify.level) || (!verify.is_level_fixed && from_files));
         from_verify || member.tools.iter().any(from_tool)
     }
 

@@ -13,14 +13,18 @@ use crate::{
         tool_names::{DISBAND, OPEN, SEND, STATUS, SUBAGENT, WAIT},
     },
     store::Lane,
-    team::{Denied, EventKind, TurnEnd, WaitFor},
-    tools::{self, Verdict},
+    team::{Denied, EventKind, TurnEnd, VOID, WaitFor},
+    tools::{self, Verdict, Verified},
 };
 
 /// A member is stopped after this many replies in a row with the same calls and results.
 const MAX_REPEATS: u32 = 5;
 const INTERRUPTED: &str = "This call was interrupted by a restart, and may or may not have taken effect. \
                            Check before you make it again.";
+
+const CHECKS_CHANGED: &str = "Not finished: verify passes, but fails with the user's own checks as they were. Make \
+    the code pass those. If the task needs them changed, say why in the result and call team_disband again: the user \
+    is then told that this is no plain success.";
 
 impl Agent {
     pub(super) fn make_call(&mut self, call: &ToolCall, step: &mut Step) -> Option<Work> {
@@ -77,22 +81,31 @@ impl Agent {
         match &spec.verify {
             Some(verify) if finish.success => {
                 self.log(EventKind::ToolCall, &format!("verify {}", verify.command), step);
-                step.team.begin_verify();
+                step.team.begin_verify(&finish)?;
                 Ok(Made::Later(Work::Verify))
             }
             _ => step.team.finish(&finish).map(|()| Made::Otherwise),
         }
     }
 
-    pub(super) fn take_verdict(&mut self, verdict: Result<(), Labelled<String>>, step: &mut Step) {
+    pub(super) fn take_verdict(&mut self, verified: Verified, step: &mut Step) {
+        step.team.end_verify();
         let Some(call) = self.conversation(step).pending_call().cloned() else { return };
-        let finished = match verdict {
-            // Mail may have come while it ran, so the checks are made again.
-            Ok(()) => team_tools::finish(&call, &step.briefing.spec, step.team)
-                .and_then(|end| step.team.finish_verified(&end)),
-            Err(output) => {
+        // Mail may have come while it ran, so the checks are made again.
+        let finish = team_tools::finish(&call, &step.briefing.spec, step.team);
+        let finished = match verified {
+            Verified::Passed => finish.and_then(|finish| step.team.finish_verified(&finish)),
+            Verified::Void => Err(Denied::Refused(VOID.into())),
+            Verified::Failed(output) => {
                 let output = self.read(output, "read the output of verify", step);
                 Err(Denied::Refused(format!("Not finished: verify failed.\n{output}")))
+            }
+            Verified::OnlyWithChangedChecks { report, .. } if step.team.is_first_to_change_checks() => {
+                let report = self.read(report, "read the output of verify", step);
+                Err(Denied::Refused(format!("{CHECKS_CHANGED}\n{report}")))
+            }
+            Verified::OnlyWithChangedChecks { names, .. } => {
+                finish.and_then(|finish| step.team.finish_with_changed_checks(&finish, &names))
             }
         };
         if let Err(denied) = finished {

@@ -19,7 +19,7 @@ pub use history::Journal;
 use history::{Conversation, Entry};
 
 use crate::{
-    classification::{Labelled, Text},
+    classification::Text,
     conversation::{self, MailKind, Message, Parcel, Prompt, Reply, ToolCall, estimate_tokens},
     provider::{self, Failure, Tokens},
     store::Lane,
@@ -41,7 +41,7 @@ pub enum Work {
 pub enum Finished {
     Model(provider::Outcome),
     Tool(tools::Outcome),
-    Verify(Result<(), Labelled<String>>),
+    Verify(tools::Verified),
     /// The work could not be done, or its task died. This fails the member.
     Broken(String),
 }

@@ -73,6 +73,13 @@ fn roster_line(member: &MemberSpec, with_ceiling: bool) -> String {
     if !member.tools.is_empty() {
         traits.push(format!("tools: {}", member.tools.iter().map(ToolGroup::name).collect::<Vec<_>>().join(", ")));
     }
+    if let Some(writes) = member.writes.as_ref().filter(|_| member.has_tools_that_write()) {
+        traits.push(if writes.is_empty() {
+            "changes no files".into()
+        } else {
+            format!("changes only {}", writes.join(", "))
+        });
+    }
     traits.extend(with_ceiling.then(|| format!("ceiling: {}", member.ceiling)));
     let traits = if traits.is_empty() { String::new() } else { format!(" ({})", traits.join("; ")) };
     format!("- {}{traits}: {}", member.role, member.description.trim())
@@ -80,7 +87,9 @@ fn roster_line(member: &MemberSpec, with_ceiling: bool) -> String {
 
 fn rules(spec: &TeamSpec, member: &MemberSpec) -> Vec<String> {
     if !member.is_lead {
-        return vec![ANSWERING.into(), SENDERS.into()];
+        let verify = spec.verify.iter().filter(|_| member.can_change_files());
+        let verify = verify.map(|verify| format!("The team's work must pass `{}`.", verify.command));
+        return [ANSWERING.into()].into_iter().chain(verify).chain(limits(member)).chain([SENDERS.into()]).collect();
     }
     let mut rules = Vec::from_iter((spec.members.len() > 1).then(|| DELEGATING.to_owned()));
     let started = spec.members.iter().filter(|other| !other.is_lead && other.initial_task.is_some());
@@ -91,8 +100,17 @@ fn rules(spec: &TeamSpec, member: &MemberSpec) -> Vec<String> {
     rules.push(if spec.interactive { CONVERSING } else { FINISHING }.into());
     rules.extend(spec.verify.iter().map(|verify| format!("team_disband runs `{}`, which must pass.", verify.command)));
     rules.extend(spec.result_schema.iter().map(|schema| format!("The result must be JSON that fits: {schema}")));
+    rules.extend(limits(member));
     rules.push(SENDERS.into());
     rules
+}
+
+fn limits(member: &MemberSpec) -> Option<String> {
+    let writes = member.writes.as_ref().filter(|_| member.has_tools_that_write())?;
+    Some(match writes.is_empty() {
+        true => "You may change no files. Commands can run tests; their changes are dropped.".into(),
+        false => format!("You may change only: {}.", writes.join(", ")),
+    })
 }
 
 fn classification(spec: &TeamSpec, member: &MemberSpec, seals: &str) -> String {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
+    classification::Labelled,
     provider::{Completion, Facts},
     spec::TeamSpec,
     store::HistoryWrite,

@@ -15,13 +15,15 @@ use super::{
     text,
 };
 use crate::{
-    classification::Clearance,
+    changes::Changes,
+    classification::{Clearance, Labelled},
     conversation::{Message, Prompt},
     environment::Environment,
+    files,
     launch::{self, Launch, Obstacle},
     provider::{Call, Facts, Failure, Model, Progress, Providers},
     spec::{self, ModelSpec, Overrides, SandboxMode, Source, Surroundings, TeamSpec},
-    tools::{Setup, Toolbox},
+    tools::{Rehearsal, Setup, Toolbox},
 };
 
 /// Stands in for a spec, so that the default model is found as any team's would be.
@@ -93,7 +95,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
                 report.add(finding)?;
             }
             if args.spec.is_some() {
-                report.add(tools(spec, context).await?)?;
+                tools(spec, context).await?.into_iter().try_for_each(|finding| report.add(finding))?;
             }
         }
         Err(obstacle @ Obstacle::Spec(_)) => return Err(obstacle.into()),
@@ -207,22 +209,48 @@ fn described(facts: &Facts) -> String {
     format!("context {context}, {price}{}", if facts.guided { ", guided mode" } else { "" })
 }
 
-/// What `create` tries before it starts this team. Its `verify` is not run.
-async fn tools(spec: TeamSpec, context: &Context) -> Result<Finding> {
+/// What `create` tries before it starts this team, and its `setup` and `verify` on the files as they are.
+async fn tools(spec: TeamSpec, context: &Context) -> Result<Vec<Finding>> {
     let sandbox = match spec.sandbox.mode {
         _ if !spec.runs_commands() => "no sandbox is needed",
         SandboxMode::Os => "the sandbox holds",
         SandboxMode::None => "commands run without a sandbox",
     };
     let clearance = context.clearance_or(Clearance::FULL);
-    let surveyed = with_toolbox(spec, context, async |toolbox| toolbox.survey(clearance).await).await?;
-    let outcome = surveyed.map(|(survey, notes)| {
+    if spec.setup.is_some() || spec.verify.is_some() {
+        context.output.note("Running the spec's commands in a throwaway copy of the workspace");
+    }
+    let tried = with_toolbox(spec, context, async |toolbox| {
+        let notes = toolbox.try_sandbox(clearance).await?;
+        let rehearsal =
+            toolbox.rehearse().await.map_err(|error| format!("the workspace could not be copied: {error}"))?;
+        Ok((notes, rehearsal, toolbox.survey().await))
+    });
+    let (notes, Rehearsal { setup, verify }, survey) = match tried.await? {
+        Ok(tried) => tried,
+        Err(cause) => return Ok(vec![Finding::new("tools", Err(cause))]),
+    };
+    let tools = survey.map(|survey| {
         let offered =
             |(name, tools): (_, Vec<_>)| format!("{name} has {}", figures::counted(tools.len() as u64, "tool"));
         let servers = survey.mcp_tools.into_iter().map(offered);
         [sandbox.into()].into_iter().chain(servers).chain(notes).collect::<Vec<_>>().join("\n")
     });
-    Ok(Finding::new("tools", outcome))
+    let shown = |output: Labelled<String>| {
+        output.shown_to(clearance).cloned().unwrap_or_else(|| format!("[withheld: {}]", output.level()))
+    };
+    let setup = setup.map(|ran| Finding::new("setup", ran.map(|()| "it passes".into()).map_err(shown)));
+    let verify = verify.map(|ran| match ran {
+        Ok(()) => Finding::new("verify", Ok("it passes on the files as they are".into())),
+        Err(output) => {
+            let detail = format!(
+                "it fails on the files as they are, which is fine if the team is to fix that:\n{}",
+                shown(output)
+            );
+            Finding { check: "verify", status: Status::Warning, detail }
+        }
+    });
+    Ok([Finding::new("tools", tools)].into_iter().chain(setup).chain(verify).collect())
 }
 
 /// Runs a command in an empty workspace.
@@ -234,8 +262,12 @@ async fn sandbox(around: Surroundings, context: &Context) -> Result<Finding> {
     let overrides = Overrides { model: Some("ollama/none".into()), ..Overrides::default() };
     let spec = launch::prepare(&plain_team()?, &around, overrides).await?.spec;
     let tried = with_toolbox(spec, context, async |toolbox| {
-        toolbox.survey(Clearance::FULL).await?;
-        toolbox.verify().await.map_err(|output| output.shown_to(Clearance::FULL).cloned().unwrap_or_default())
+        toolbox.try_sandbox(Clearance::FULL).await?;
+        let rehearsal = toolbox.rehearse().await.map_err(|error| error.to_string())?;
+        rehearsal
+            .verify
+            .unwrap_or(Ok(()))
+            .map_err(|output| output.shown_to(Clearance::FULL).cloned().unwrap_or_default())
     });
     Ok(match tried.await? {
         Ok(()) => Finding::new("sandbox", Ok("commands run in it".into())),
@@ -247,15 +279,17 @@ async fn sandbox(around: Surroundings, context: &Context) -> Result<Finding> {
 }
 
 async fn with_toolbox<T>(spec: TeamSpec, context: &Context, work: impl AsyncFnOnce(&Toolbox) -> T) -> Result<T> {
-    let scratch = temporary_folder()?;
-    let toolbox = Toolbox::new(Setup {
-        spec: Arc::new(spec),
-        environment: context.environment.clone(),
-        state: context.home.state().into(),
-        scratch: scratch.path().into(),
-    });
+    // Not in /tmp, which may be small, and where a copy of the workspace could not share its data.
+    let (state, environment, spec) = (context.home.state().to_owned(), context.environment.clone(), Arc::new(spec));
+    let folder =
+        context.home.make_private().and_then(|()| tempfile::Builder::new().prefix("doctor-").tempdir_in(&state));
+    let folder = folder.or_else(|_| temporary_folder())?;
+    let scratch = folder.path().join("scratch");
+    let changes = Arc::new(Changes::untracked(&state, &scratch, &spec, &environment));
+    let toolbox = Toolbox::new(Setup { spec, environment, state, scratch: scratch.clone(), changes });
     let outcome = work(&toolbox).await;
     toolbox.shut_down().await;
+    files::remove_folder(&scratch).ok();
     Ok(outcome)
 }
 

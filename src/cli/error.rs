@@ -17,6 +17,7 @@ pub enum Exit {
     TimedOut = 4,
     Paused = 5,
     Partial = 6,
+    ChecksChanged = 7,
     /// `--timeout` passed. The code is that of timeout(1).
     GaveUpWaiting = 124,
     /// A signal ended the command before it knew what became of its team.

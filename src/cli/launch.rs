@@ -10,10 +10,11 @@ use clap::ValueHint;
 use super::{
     context::Context,
     error::{Error, Result},
+    text,
 };
 use crate::{
     launch::{self, Launch, Obstacle},
-    protocol::NewTeam,
+    protocol::{NewTeam, NewWorktree},
     spec::{self, Input, Overrides, Source, Surroundings, Unreadable},
 };
 
@@ -40,6 +41,9 @@ pub struct Args {
     /// Work in a git worktree, and leave the changes as a branch
     #[arg(long)]
     pub worktree: bool,
+    /// Start the worktree from this branch, tag or commit, not from HEAD
+    #[arg(long, value_name = "REF", requires = "worktree", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub from: Option<String>,
 }
 
 /// Reads the spec and the inputs, and says on stderr which model it took.
@@ -61,7 +65,10 @@ pub async fn new_team(args: Args, by_run: bool, context: &Context) -> Result<New
         context.output.warning(&warning);
     }
     context.output.note(&model_note);
-    Ok(NewTeam { spec, by_run, key: args.key, worktree: args.worktree })
+    if let Some(setup) = &spec.setup {
+        context.output.note(&format!("Setup: {}", text::clipped(&setup.command, 200)));
+    }
+    Ok(NewTeam { spec, by_run, key: args.key, worktree: args.worktree.then_some(NewWorktree { from: args.from }) })
 }
 
 pub fn read_spec(path: &Path, context: &Context) -> Result<Source> {

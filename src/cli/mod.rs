@@ -14,6 +14,7 @@ mod launch;
 mod outcome;
 
 // The commands.
+mod changes;
 mod completions;
 mod daemon;
 mod doctor;
@@ -95,6 +96,8 @@ fn dispatch_team(command: TeamCommand, context: &Context) -> Result<Exit> {
         TeamCommand::Pause(args) => block_on(steer::pause(args, context)),
         TeamCommand::Resume(args) => block_on(steer::resume(args, context)),
         TeamCommand::Disband(args) => block_on(steer::disband(args, context)),
+        TeamCommand::Diff(args) => block_on(changes::diff(args, context)),
+        TeamCommand::Undo(args) => block_on(changes::undo(args, context)),
         TeamCommand::Prune(args) => block_on(teams::prune(args, context)),
         TeamCommand::Validate(args) => validate::run(args, context),
     }

@@ -23,7 +23,7 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     if team.reason_code != Some(ReasonCode::Success) || is_blank {
         team.reason.iter().for_each(|reason| output.note(&format!("Reason: {reason}")));
     }
-    let delivery = tell_branch(team, output);
+    let delivery = tell_changes(team, output);
     if team.status == Status::Paused {
         output.note(&format!("To go on: {} && {PROGRAM} wait {}", resume_command(team), short_id(team)));
     }
@@ -34,6 +34,7 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     output.tell(&last_line(team, output));
     Ok(match team.status {
         Status::Completed if team.reason_code == Some(ReasonCode::Partial) && !args.allow_partial => Exit::Partial,
+        Status::Completed if team.reason_code == Some(ReasonCode::ChecksChanged) => Exit::ChecksChanged,
         Status::Completed | Status::Running => delivery,
         Status::Disbanded => Exit::Disbanded,
         Status::TimedOut => Exit::TimedOut,
@@ -41,8 +42,8 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     })
 }
 
-/// Says where the changes of a team with a worktree are. It is a failure if they should be on the branch and are not.
-pub fn tell_branch(team: &TeamView, output: &Output) -> Exit {
+/// Says what a team has changed, and where that is. It is a failure if they should be on the branch and are not.
+pub fn tell_changes(team: &TeamView, output: &Output) -> Exit {
     let folder = team.workspace.display();
     match (&team.branch, &team.diffstat) {
         (Some(branch), Some(diffstat)) => output.note(&format!("The changes are on the branch {branch}:\n{diffstat}")),
@@ -52,9 +53,23 @@ pub fn tell_branch(team: &TeamView, output: &Output) -> Exit {
             return Exit::Failed;
         }
         (Some(_), None) => output.note(&format!("The changes so far are in {folder}")),
+        (None, _) if !team.changes.is_empty() => output.note(&changed_files(team)),
         (None, _) => {}
     }
     Exit::Done
+}
+
+fn changed_files(team: &TeamView) -> String {
+    const MAX_LISTED: usize = 50;
+    let listed = team
+        .changes
+        .iter()
+        .take(MAX_LISTED)
+        .map(|it| format!("\n{:8} {}", it.change.to_string(), text::line(&it.path)));
+    let more = team.changes.len().checked_sub(MAX_LISTED + 1).map(|more| format!("\nand {} more", more + 1));
+    let (count, id) = (figures::counted(team.changes.len() as u64, "file"), short_id(team));
+    let heading = format!("Changed {count}; `{PROGRAM} diff {id}` shows how, and `undo {id}` takes it back:");
+    [heading].into_iter().chain(listed).chain(more).collect()
 }
 
 fn last_line(team: &TeamView, output: &Output) -> String {
@@ -62,6 +77,9 @@ fn last_line(team: &TeamView, output: &Output) -> String {
         Status::Running => "is running after",
         Status::Paused => "is paused after",
         Status::Completed if team.reason_code == Some(ReasonCode::Partial) => "completed in part after",
+        Status::Completed if team.reason_code == Some(ReasonCode::ChecksChanged) => {
+            "completed with changed checks after"
+        }
         Status::Completed => "completed in",
         Status::Disbanded => "was disbanded after",
         Status::TimedOut => "timed out after",

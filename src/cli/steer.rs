@@ -51,7 +51,7 @@ pub async fn resume(args: ResumeArgs, context: &Context) -> Result<Exit> {
 
 pub async fn disband(args: DisbandArgs, context: &Context) -> Result<Exit> {
     let team = carry_out(&args.team.name, Command::Disband { reason: args.reason }, context).await?;
-    let delivery = outcome::tell_branch(&team, &context.output);
+    let delivery = outcome::tell_changes(&team, &context.output);
     print_team(&team, args.format, context).map(|_| delivery)
 }
 

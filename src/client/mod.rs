@@ -16,8 +16,8 @@ use uuid::Uuid;
 use crate::{
     home::Home,
     protocol::{
-        Caller, Command, Created, DaemonView, Done, Error, EventKind, Follow, NewTeam, Pruned, Request, TeamView,
-        Until, Update,
+        Caller, Command, Created, DaemonView, Diff, Done, Error, EventKind, Follow, NewTeam, Pruned, Request, TeamView,
+        UndoView, Until, Update,
     },
 };
 
@@ -79,6 +79,15 @@ impl Client {
     /// Connects when the first update is asked for.
     pub fn follow(&self, team: &str, follow: Follow) -> Following {
         Following::new(Arc::clone(&self.0), team.into(), follow)
+    }
+
+    /// A patch of what the team has changed, or with `stat` a line for each file.
+    pub async fn diff(&self, team: &str, stat: bool) -> Result<Diff, Error> {
+        self.ask(Request::Diff { team: team.into(), stat }).await
+    }
+
+    pub async fn undo(&self, team: &str, force: bool) -> Result<UndoView, Error> {
+        self.ask(Request::Undo { id: Uuid::new_v4(), team: team.into(), force }).await
     }
 
     /// Removes the teams that ended at least this long ago.

@@ -7,7 +7,7 @@ use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use super::{
-    create, follow, queries,
+    create, files, follow, queries,
     registry::{Found, Registry},
     runner::Order,
     services::{Departure, Services, explain},
@@ -94,6 +94,13 @@ async fn answer(registry: &Rc<Registry>, letter: Letter, socket: &mut Socket) ->
         }
         Request::Follow { team, follow } => {
             follow::serve(registry, &team, &follow, caller, socket).await.map(|()| Farewell::Now)
+        }
+        Request::Diff { team, stat } => {
+            give(socket.while_wanted(files::diff(registry, &team, stat, caller.clearance)).await??, socket).await
+        }
+        Request::Undo { id, team, force } => {
+            let undo = services.work.track_future(files::undo(registry, id, &team, force, &caller));
+            give(socket.during(undo).await?, socket).await
         }
         Request::Prune { older_than } => give(socket.during(queries::prune(services, older_than)).await?, socket).await,
         Request::LiveNames => give(queries::live_names(registry), socket).await,

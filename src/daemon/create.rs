@@ -1,28 +1,33 @@
 //! `create`: everything that can be found wrong is found before the team exists.
 
-use std::{collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{collections::BTreeMap, io, path::PathBuf, rc::Rc, sync::Arc};
 
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
+    files,
+    key::Fingerprint,
     plan::{Plan, Variables},
     registry::{Found, Registry},
-    runner::{Order, Runner, remove_folder, scratch_folder, toolbox},
+    runner::{Order, Runner, changes, remove_folder, scratch_folder, toolbox},
     services::Services,
     socket::{Socket, Unserved},
+    views,
 };
 use crate::{
     agent::Briefing,
-    classification::Clearance,
+    changes::{Changes, Start, Worktree},
+    classification::{Clearance, Text},
     environment::Environment,
+    git::Git,
+    jobs::off_thread,
     protocol::{Caller, Created, Error, NewTeam},
     provider::Facts,
     spec::TeamSpec,
     store::{self, Key, Row},
     team::{Charter, Team},
-    worktree::Worktree,
+    tools::{Survey, Toolbox},
 };
 
 pub async fn create(
@@ -42,70 +47,99 @@ pub async fn create(
             notes: Vec::new(),
         });
     }
-    let key = new.key.clone().map(|name| Key { name, fingerprint: fingerprint(&new) });
+    let variables = Variables::take(&new.spec, &caller.environment);
+    let (environment, clearance) = (variables.environment().clone(), caller.clearance);
+    let start = socket.while_wanted(starting_point(&new, &environment)).await??;
+    let fingerprint = || Fingerprint::of(&new.spec, start.as_ref().map(|start| &*start.commit));
+    let key = new.key.clone().map(|name| Key { name, fingerprint: store::json(&fingerprint()) });
     let lock = key.as_ref().map(|key| registry.key_lock(&caller.session, &key.name)).unwrap_or_default();
     let _alone = socket.while_wanted(lock.lock()).await?;
     if let Some(key) = &key
         && let Some((row, first)) = services.read(|store| store.with_key(&caller.session, &key.name))?
     {
-        return socket.during(take_up(registry, row, first == *key, &new, caller)).await;
+        let differing = fingerprint().differing_files(&first.fingerprint);
+        return socket.during(take_up(registry, row, differing, &new, caller)).await;
     }
 
-    let NewTeam { mut spec, by_run, worktree, .. } = new;
-    let variables = Variables::take(&spec, &caller.environment);
-    let environment = variables.environment().clone();
+    let NewTeam { mut spec, by_run, .. } = new;
     let facts = socket.while_wanted(inspect(services, &spec, &environment)).await??;
-    let (worktree, mut notes) = match worktree {
-        true => socket.during(check_out(services, id, &mut spec, &environment)).await?,
-        false => (None, Vec::new()),
+    let (worktree, early_notes) = match start {
+        Some(start) => socket.during(check_out(services, id, start, &mut spec, &environment)).await?,
+        None => (None, Vec::new()),
     };
+    let spec = Arc::new(spec);
+    let changes = changes(services, id, &spec, worktree.as_ref(), &environment);
 
     let founded = async {
-        let (briefing, more_notes) = survey(services, id, spec, facts, &environment, caller.clearance, socket).await?;
-        notes.extend(more_notes);
+        let tools = toolbox(services, id, &spec, &changes, &environment);
+        let is_guided = facts.values().any(|facts| facts.guided);
+        let look = async {
+            let (survey, notes) = prepare(&tools, &changes, clearance).await?;
+            Ok::<_, Error>((survey, notes, if is_guided { tools.preview().await } else { Vec::new() }))
+        };
+        let found = socket.while_wanted(look).await;
+        socket.during(tools.shut_down()).await;
+        let (survey, notes, files) = found??;
         if services.departure().is_some() {
             return Err(Unserved::Leaving);
         }
+        let briefing = Briefing { spec, facts, survey, files };
         let has_price = |model: &str| briefing.facts.get(model).is_some_and(|facts| facts.price.is_some());
         let mut charter = Charter::new(id, &briefing.spec, caller.session.clone(), Timestamp::now(), has_price);
         (charter.by_run, charter.branch) = (by_run, worktree.as_ref().map(|worktree| worktree.branch.clone()));
+        charter.origin = changes.is_tracked().then(|| changes.origin());
         let team = Team::new(Arc::new(charter), &briefing.spec);
-        let plan = Rc::new(Plan { briefing, worktree: worktree.clone() });
-        Ok(socket.during(Runner::found(services, registry.next_row(), team, plan, variables, key)).await?)
+        let (plan, changes) = (Rc::new(Plan { briefing, worktree }), Arc::clone(&changes));
+        Ok((
+            socket.during(Runner::found(services, registry.next_row(), team, plan, changes, variables, key)).await?,
+            notes,
+        ))
     };
     match founded.await {
-        Ok((runner, handle)) => {
-            let team = handle.view(caller.clearance);
+        Ok(((runner, handle), notes)) => {
+            let team = handle.view(clearance);
             registry.start(runner, handle);
+            let notes = early_notes.iter().map(|note| views::text(note, clearance)).chain(notes).collect();
             Ok(Created { team, taken_up: false, notes })
         }
         Err(unserved) => {
-            if let Some(worktree) = worktree {
-                worktree.finish("", &environment).await.ok();
-            }
-            remove_folder(&scratch_folder(services, id)).await;
+            socket.during(off_thread(move |stop| changes.abandon(stop))).await.ok();
+            socket.during(remove_folder(&scratch_folder(services, id))).await;
             Err(unserved)
         }
     }
 }
 
-/// Covers all that decides what the team does, but not which file the spec came from.
-fn fingerprint(new: &NewTeam) -> String {
-    let spec = TeamSpec { sources: Vec::new(), ..new.spec.clone() };
-    format!("{:x}", Sha256::digest(store::json(&(spec, new.worktree))))
+async fn starting_point(new: &NewTeam, environment: &Environment) -> Result<Option<Start>, Error> {
+    let Some(from) = new.worktree.as_ref().map(|worktree| worktree.from.clone()) else { return Ok(None) };
+    let (workspace, git) = (new.spec.workspace.clone(), git(&new.spec, environment));
+    off_thread(move |stop| Start::find(&workspace, from.as_deref(), &git, stop)).await.map(Some).map_err(failed)
+}
+
+fn git(spec: &TeamSpec, environment: &Environment) -> Git {
+    Git::as_user(environment, &[std::slice::from_ref(&spec.workspace), &spec.sandbox.write_paths].concat())
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::failed(error.to_string())
 }
 
 async fn take_up(
     registry: &Registry,
     row: Row,
-    is_same: bool,
+    differing_files: Option<Vec<PathBuf>>,
     new: &NewTeam,
     caller: &Caller,
 ) -> Result<Created, Unserved> {
     let team = registry.get(row)?;
+    let is_same = match differing_files {
+        Some(paths) if paths.is_empty() => true,
+        Some(paths) => files::were_changed_by(registry, &team, paths).await,
+        None => false,
+    };
     if !is_same {
         let id = team.view(caller.clearance).team_id;
-        let difference = "whose spec, task, inputs, model, workspace or --worktree differ from these";
+        let difference = "whose spec, task, inputs, model, workspace, --worktree or first commit differ from these";
         let fix = "use another key to start a new team";
         return Err(Error::usage(format!("this key belongs to the team {id}, {difference}; {fix}")).into());
     }
@@ -141,31 +175,49 @@ async fn inspect(
 async fn check_out(
     services: &Services,
     id: Uuid,
+    start: Start,
     spec: &mut TeamSpec,
     environment: &Environment,
-) -> Result<(Option<Worktree>, Vec<String>), Error> {
-    let folder = services.home.worktrees().join(id.to_string());
-    let made = Worktree::create(&spec.workspace, &folder, &spec.name, id, environment).await;
-    let (worktree, notes) = made.map_err(Error::failed)?;
+) -> Result<(Option<Worktree>, Vec<Text>), Error> {
+    let (folder, scratch) = (services.home.worktrees().join(id.to_string()), scratch_folder(services, id));
+    let (original, git, state) = (spec.clone(), git(spec, environment), services.home.state().to_owned());
+    let made = off_thread(move |stop| {
+        // A daemon may have died halfway through this before.
+        crate::changes::forget_unstored(&state, &original.workspace, id)?;
+        crate::files::remove_folder(&scratch)?;
+        Worktree::create(&start, &original, &folder, id, &git, stop)
+    });
+    let (worktree, notes) = made.await.map_err(failed)?;
     spec.move_to(&worktree.workspace);
     Ok((Some(worktree), notes))
 }
 
-async fn survey(
-    services: &Services,
-    id: Uuid,
-    spec: TeamSpec,
-    facts: BTreeMap<String, Facts>,
-    environment: &Environment,
+/// Does all that comes before the first model call. Gives notes for the creator too.
+async fn prepare(
+    tools: &Toolbox,
+    changes: &Arc<Changes>,
     clearance: Clearance,
-    socket: &mut Socket,
-) -> Result<(Briefing, Vec<String>), Unserved> {
-    let (spec, is_guided) = (Arc::new(spec), facts.values().any(|facts| facts.guided));
-    let tools = toolbox(services, id, &spec, environment);
-    let look = async { (tools.survey(clearance).await, if is_guided { tools.preview().await } else { Vec::new() }) };
-    let found = socket.while_wanted(look).await;
-    socket.during(tools.shut_down()).await;
-    let (survey, files) = found?;
-    let (survey, notes) = survey.map_err(Error::failed)?;
-    Ok((Briefing { spec, facts, survey, files }, notes))
+) -> Result<(Survey, Vec<String>), Error> {
+    let mut notes = tools.try_sandbox(clearance).await.map_err(Error::failed)?;
+    let checkpoint = async || {
+        let changes = Arc::clone(changes);
+        let saved = off_thread(move |stop| changes.seal(stop).and_then(|()| changes.checkpoint(stop))).await;
+        saved.map_err(|error| {
+            Error::failed(format!("the files could not be saved before the team, so it has not started: {error}"))
+        })
+    };
+    // `setup` could destroy something in the user's own folder. In a worktree, what it leaves is part of the start.
+    let is_in_place = changes.worktree().is_none();
+    let note = if is_in_place && changes.is_tracked() { checkpoint().await? } else { None };
+    notes.extend(note.map(|note| views::text(&note, clearance)));
+    tools.set_up().await.map_err(|output| {
+        Error::failed(format!(
+            "setup failed, so the team has not started:\n{}",
+            views::text(&output.map(Into::into), clearance)
+        ))
+    })?;
+    if !is_in_place {
+        checkpoint().await?;
+    }
+    Ok((tools.survey().await.map_err(Error::failed)?, notes))
 }

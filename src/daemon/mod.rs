@@ -5,7 +5,9 @@
 // One request.
 mod connection;
 mod create;
+mod files;
 mod follow;
+mod key;
 mod queries;
 mod socket;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{agent::Briefing, environment::Environment, spec::TeamSpec, store, worktree::Worktree};
+use crate::{agent::Briefing, changes::Worktree, environment::Environment, spec::TeamSpec, store};
 
 /// Fixed when the team is created, and stored with it.
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,9 @@ use super::{
     services::Services,
 };
 use crate::{
+    changes,
     classification::Clearance,
+    jobs::off_thread,
     protocol::{BUILD, DaemonView, Error, Pruned, TeamView},
     store::Row,
 };
@@ -50,6 +52,10 @@ pub async fn prune(services: &Services, older_than: Duration) -> Result<Vec<Prun
         if page.is_empty() {
             return Ok(pruned);
         }
+        // First, so that no crash leaves a team's files behind without the team. On a full disk, it also makes room.
+        let (state, ids) = (services.home.state().to_owned(), Vec::from_iter(page.iter().map(|team| team.id)));
+        let forgotten = off_thread(move |_| changes::forget(&state, &ids)).await;
+        forgotten.map_err(|error| Error::failed(format!("the teams' checkpoints could not be removed: {error}")))?;
         services.remove(page.iter().map(|team| team.row).collect()).await?;
         pruned.extend(page.into_iter().map(|team| Pruned { team_id: team.id, name: team.name }));
     }

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     classification::Clearance,
+    files::discard,
     protocol::{Caller, Error, TeamView},
     spec::plain_name,
     store::Row,
@@ -37,6 +38,8 @@ pub struct Registry {
     last_row: Cell<Row>,
     /// A lock for each creator's key that a `create` is busy with.
     keys: RefCell<HashMap<SessionKey, Weak<Mutex<()>>>>,
+    /// Held by the `undo` that is under way.
+    pub undoing: Mutex<()>,
 }
 
 pub enum Found {
@@ -56,9 +59,9 @@ impl Found {
 impl Registry {
     /// Starts a task for each team that is not closed. One that can't be read doesn't hold up the others.
     pub fn load(services: &Rc<Services>) -> Result<Rc<Self>, Error> {
-        let (open, broken, keys) = Default::default();
+        let (open, broken, keys, undoing) = Default::default();
         let last_row = Cell::new(services.read(|store| store.last_row())?);
-        let registry = Rc::new(Self { services: Rc::clone(services), open, broken, last_row, keys });
+        let registry = Rc::new(Self { services: Rc::clone(services), open, broken, last_row, keys, undoing });
         let teams = services.read(|store| store.open_teams())?;
         for team in &teams {
             match Runner::load(services, team.row) {
@@ -68,9 +71,18 @@ impl Registry {
         }
         let in_use: HashSet<_> = teams.iter().map(|team| team.id).collect();
         let scratch = fs::read_dir(services.home.scratch()).into_iter().flatten().flatten();
-        let owner = |folder: &fs::DirEntry| folder.file_name().to_str()?.parse::<Uuid>().ok();
-        for left_over in scratch.filter(|folder| owner(folder).is_some_and(|team| !in_use.contains(&team))) {
-            tokio::task::spawn_local(async move { remove_folder(&left_over.path()).await });
+        let is_in_use = |folder: &fs::DirEntry| {
+            folder
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok())
+                .is_some_and(|team: Uuid| in_use.contains(&team))
+        };
+        // Renamed at once, since a `create` that a crash cut short is about to use the same name.
+        for left_over in
+            scratch.filter(|folder| !is_in_use(folder)).flat_map(|folder| discard(&folder.path())).collect::<Vec<_>>()
+        {
+            tokio::task::spawn_local(async move { remove_folder(&left_over).await });
         }
         Ok(registry)
     }

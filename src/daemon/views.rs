@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::pulse::Pulse;
 use crate::{
     classification::{Clearance, Text},
-    protocol::{BudgetView, Error, EventView, MemberView, TeamView, UsageView},
-    team::{Event, MemberId, MemberStatus, Phase, ReasonCode, Status, Team, Usage},
+    protocol::{BudgetView, ChangeView, Error, EventView, MemberView, TeamView, UsageView},
+    team::{ChangedFile, Event, MemberId, MemberStatus, Phase, ReasonCode, Status, Team, Usage},
 };
 
 /// How much of each member's last output a view has. `logs` has all of it.
@@ -17,7 +17,13 @@ pub fn text(text: &Text, clearance: Clearance) -> String {
 }
 
 /// A live team whose steps can't be stored stands still, so it is shown as paused for that `trouble`.
-pub fn team(team: &Team, pulses: &[Pulse], trouble: Option<&Error>, clearance: Clearance) -> TeamView {
+pub fn team(
+    team: &Team,
+    changes: &[ChangedFile],
+    pulses: &[Pulse],
+    trouble: Option<&Error>,
+    clearance: Clearance,
+) -> TeamView {
     let (charter, budget, shown) = (team.charter(), team.budget(), |words: &Text| text(words, clearance));
     let ending = if let Phase::Ended(ending) = team.phase() { Some(ending) } else { None };
     let (status, cause) = match (team.phase(), trouble) {
@@ -53,6 +59,12 @@ pub fn team(team: &Team, pulses: &[Pulse], trouble: Option<&Error>, clearance: C
         workspace: charter.workspace.clone(),
         branch: charter.branch.clone().filter(|_| !ending.is_some_and(|ending| ending.unchanged)),
         diffstat: ending.and_then(|ending| ending.diffstat.as_ref()).map(shown),
+        changes: Vec::from_iter(
+            ending
+                .map_or(changes, |ending| &ending.changes)
+                .iter()
+                .map(|file| ChangeView { path: shown(&file.path), change: file.change }),
+        ),
         notices: team.notices().iter().map(shown).collect(),
         members: charter.ids().map(|id| member(team, id, pulses.get(id.index()), status, clearance)).collect(),
     }

@@ -52,6 +52,15 @@ pub enum Request {
         team: String,
         follow: Follow,
     },
+    Diff {
+        team: String,
+        stat: bool,
+    },
+    Undo {
+        id: Uuid,
+        team: String,
+        force: bool,
+    },
     Prune {
         older_than: Duration,
     },

@@ -8,7 +8,7 @@ pub use envelope::*;
 pub use requests::*;
 pub use views::*;
 
-pub use crate::team::{BudgetChange, EventKind, MemberStatus, ReasonCode, Status};
+pub use crate::team::{BudgetChange, ChangeKind, EventKind, MemberStatus, ReasonCode, Status};
 
 /// This build's version, and a hash of its source.
 pub const BUILD: &str = env!("BUILD_ID");

@@ -1,10 +1,16 @@
 //! What a command may ask, and what it is told.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{BudgetChange, EventView, TeamView};
-use crate::{classification::Clearance, environment::Environment, spec::TeamSpec};
+use crate::{
+    classification::{Clearance, Level},
+    environment::Environment,
+    spec::TeamSpec,
+};
 
 /// Who asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,7 +27,13 @@ pub struct NewTeam {
     /// A `run` will follow the team with [`Follow::attach`]: it pauses without one, and ends if it stalls.
     pub by_run: bool,
     pub key: Option<String>,
-    pub worktree: bool,
+    pub worktree: Option<NewWorktree>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewWorktree {
+    /// The commit to start from, in place of `HEAD`.
+    pub from: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +112,27 @@ pub enum Update {
     Stream(String),
     /// The last update: [`Follow::until`] holds.
     Reached(Box<TeamView>),
+}
+
+/// What a team has changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diff {
+    pub text: String,
+    /// The levels of the files that are left out, being above the caller's clearance.
+    pub withheld: Vec<Level>,
+}
+
+/// What `undo` did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UndoView {
+    pub team_id: Uuid,
+    pub workspace: PathBuf,
+    /// How many files were put back or removed.
+    pub restored: usize,
+    /// Holds a copy of each file that was replaced or removed.
+    pub saved_in: Option<PathBuf>,
+    /// On what was not put back.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

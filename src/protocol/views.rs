@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{EventKind, MemberStatus, ReasonCode, Status};
+use super::{ChangeKind, EventKind, MemberStatus, ReasonCode, Status};
 use crate::classification::Level;
 
 /// Text above the caller's clearance is replaced by `[withheld: LEVEL]`, here and in every other view.
@@ -35,9 +35,17 @@ pub struct TeamView {
     pub branch: Option<String>,
     /// With `--worktree`, once the team has ended and its changes are on the branch.
     pub diffstat: Option<String>,
+    /// The files that the team has changed. For a live team, as of the last look at them.
+    pub changes: Vec<ChangeView>,
     /// The latest of what the creator has been told; `logs` has all of it.
     pub notices: Vec<String>,
     pub members: Vec<MemberView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangeView {
+    pub path: String,
+    pub change: ChangeKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -28,7 +28,7 @@ pub const REMEDY: &str = "Install or update bubblewrap (`apt install bubblewrap`
 const MAX_MOUNTS: usize = 1500;
 
 pub fn command(plan: &Plan, words: &[&str]) -> io::Result<Command> {
-    let mounts = mounts(&plan.places);
+    let mounts = mounts(&plan.places, |path| plan.sources.contains_key(path));
     if mounts.len() > MAX_MOUNTS {
         return Err(io::Error::other(format!(
             "over {MAX_MOUNTS} separate paths would have to be hidden or guarded. The spec should label whole folders"
@@ -38,7 +38,12 @@ pub fn command(plan: &Plan, words: &[&str]) -> io::Result<Command> {
     options.isolate(plan)?;
     let mount_all = |options: &mut Options, in_memory: bool| {
         mounts.iter().filter(|(path, _)| path.starts_with("/dev/shm") == in_memory).try_for_each(|(path, place)| {
-            options.mount(path, place, holder(&mounts, path).is_some_and(|(_, holder)| is_writable(holder)))
+            options.mount(
+                path,
+                &plan.source_of(path),
+                place,
+                holder(&mounts, path).is_some_and(|(_, holder)| is_writable(holder)),
+            )
         })
     };
     mount_all(&mut options, false)?;
@@ -58,14 +63,16 @@ pub fn command(plan: &Plan, words: &[&str]) -> io::Result<Command> {
 
 /// Leaves out the places that change nothing, and makes a mount of each writable folder on the way to another mount.
 /// A mount can't be renamed, so nothing that is guarded can be carried off to a path where it would not be.
-fn mounts(places: &BTreeMap<PathBuf, Place>) -> BTreeMap<PathBuf, Place> {
+fn mounts(places: &BTreeMap<PathBuf, Place>, is_relocated: impl Fn(&Path) -> bool) -> BTreeMap<PathBuf, Place> {
     let mut mounts = BTreeMap::new();
     for (path, place) in places {
         let (top, around) =
             holder(&mounts, path).map_or((Path::new("/"), Place::Emptied), |(top, it)| (top, it.clone()));
         let between: Vec<_> = path.ancestors().skip(1).take_while(|step| *step != top).collect();
         match (&around, place) {
-            (around, place) if around == place && !matches!(place, Place::Replaced { .. }) => continue,
+            (around, place) if around == place && !is_relocated(path) && !matches!(place, Place::Replaced { .. }) => {
+                continue;
+            }
             (Place::Link { .. }, _) | (Place::Shown { .. }, Place::Link { .. }) => continue,
             (Place::Replaced { .. }, Place::Emptied) => continue,
             (Place::Replaced { .. }, Place::Link { .. }) if between.is_empty() => continue,
@@ -121,14 +128,14 @@ impl Options {
         Ok(())
     }
 
-    fn mount(&mut self, path: &Path, place: &Place, can_be_swapped: bool) -> io::Result<()> {
+    fn mount(&mut self, path: &Path, source: &Path, place: &Place, can_be_swapped: bool) -> io::Result<()> {
         let bind = if is_writable(place) { "--bind" } else { "--ro-bind" };
         match place {
             Place::Shown { .. } if can_be_swapped => {
-                let source = self.inherit(open_exactly(path)?);
+                let source = self.inherit(open_exactly(source)?);
                 self.add(&[&format!("{bind}-fd"), &source, &path]);
             }
-            Place::Shown { .. } => self.add(&[&format!("{bind}-try"), &path, &path]),
+            Place::Shown { .. } => self.add(&[&format!("{bind}-try"), &source, &path]),
             Place::Emptied => self.add(&[&"--tmpfs", &path]),
             Place::Replaced { by, .. } => self.add(&[&bind, by, &path]),
             Place::Link { to } => self.add(&[&"--symlink", to, &path]),
@@ -185,7 +192,7 @@ mod tests {
     fn writable_folders_above_a_guarded_place_become_mounts() {
         let planned = places([("/w", WRITE), ("/w/a/b/secret", Place::Emptied), ("/w/plain", WRITE)]);
         let expected = places([("/w", WRITE), ("/w/a", WRITE), ("/w/a/b", WRITE), ("/w/a/b/secret", Place::Emptied)]);
-        assert_eq!(mounts(&planned), expected);
+        assert_eq!(mounts(&planned, |_| false), expected);
     }
 
     #[test]
@@ -197,6 +204,9 @@ mod tests {
             ("/tmp/state", Place::Emptied),
             ("/tmp/x/y/w", READ),
         ]);
-        assert_eq!(mounts(&planned), places([("/tmp", tmp), ("/tmp/x", Place::Emptied), ("/tmp/x/y/w", READ)]));
+        assert_eq!(
+            mounts(&planned, |_| false),
+            places([("/tmp", tmp), ("/tmp/x", Place::Emptied), ("/tmp/x/y/w", READ)])
+        );
     }
 }

@@ -11,6 +11,7 @@ use super::{CAN_REPLACE, Place, Plan, find_program, system};
 use crate::{
     classification::{holds_secret, is_usual_secret},
     environment::Environment,
+    files::Tree,
     spec::SandboxSpec,
 };
 
@@ -99,6 +100,8 @@ const OFFLINE: [(&str, &str); 5] = [
     ("UV_OFFLINE", "1"),
     ("npm_config_offline", "true"),
 ];
+/// In a scratch folder, a home folder that no member has touched. The next plan there takes it over.
+pub const UNUSED_HOME: &str = "unused-home";
 const HOME: &str = "/run/sandbox/home";
 /// A comment in most formats, so that a program that loads `.env` goes on.
 const MASK: &str = "# The sandbox hides this file.\n";
@@ -125,6 +128,7 @@ impl Plan {
             variables: BTreeMap::new(),
             network: settings.network,
             folder: workspace.into(),
+            sources: BTreeMap::new(),
             mask: scratch.join("mask"),
             enforcer,
         };
@@ -292,18 +296,22 @@ fn make_home(scratch: &Path, links: &BTreeMap<PathBuf, PathBuf>) -> io::Result<(
     if scratch.join("home").exists() {
         return Ok(());
     }
-    let draft = tempfile::tempdir_in(scratch)?;
-    fs::write(draft.path().join(".gitconfig"), GIT_SETTINGS)?;
+    let draft = scratch.join(UNUSED_HOME);
+    let mut tree = Tree::create(&draft)?;
     let is_plain = |name: &Path| name.file_name().is_some() && name.iter().all(|part| part != "..");
     let is_outermost =
         |name: &Path| name.ancestors().skip(1).all(|above| !is_plain(above) || !links.contains_key(above));
     for (name, target) in links.iter().filter(|(name, _)| is_plain(name) && is_outermost(name)) {
-        let link = draft.path().join(name);
-        fs::create_dir_all(link.parent().unwrap_or(&link))?;
-        if link.exists() {
-            fs::remove_file(&link)?;
+        // What `setup` has put there stays.
+        let is_free =
+            |step: &Path| tree.entry(step).is_ok_and(|it| it.is_none_or(|it| step != name && !it.is_file_or_link()));
+        if name.ancestors().all(is_free) {
+            fs::create_dir_all(draft.join(name.parent().unwrap_or(name)))?;
+            symlink(target, draft.join(name))?;
         }
-        symlink(target, link)?;
     }
-    fs::rename(draft.keep(), scratch.join("home"))
+    if tree.entry(".gitconfig".as_ref())?.is_none() {
+        fs::write(draft.join(".gitconfig"), GIT_SETTINGS)?;
+    }
+    fs::rename(draft, scratch.join("home"))
 }

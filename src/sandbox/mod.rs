@@ -28,6 +28,7 @@ use std::{
 use self::{bubblewrap as system, procfs as usage};
 pub use self::{
     limits::Limits,
+    machine::UNUSED_HOME,
     output::{End, Finished, run},
     probe::probe,
     process::ProcessTree,
@@ -48,6 +49,8 @@ pub struct Plan {
     pub network: bool,
     /// Where the command starts.
     pub folder: PathBuf,
+    /// Folders that are shown at another path than their own: that path, and their own.
+    sources: BTreeMap<PathBuf, PathBuf>,
     /// A file that stands in for each hidden one.
     mask: PathBuf,
     /// The program that enforces the plan.
@@ -83,6 +86,42 @@ impl Plan {
     /// The place that decides what a command can do with `path`.
     pub fn place_of(&self, path: &Path) -> Option<&Place> {
         path.ancestors().find_map(|holder| self.places.get(holder))
+    }
+
+    /// Shows the folder `real`, with all that is planned in it, in the place of `seen`. Only if [`CAN_REPLACE`].
+    pub fn relocate(&mut self, real: &Path, seen: &Path) {
+        let moved = |path: &Path| path.strip_prefix(real).map(|rest| seen.iter().chain(rest).collect::<PathBuf>()).ok();
+        let inside: Vec<_> = self.places.extract_if(.., |path, _| path.starts_with(real)).collect();
+        // What was planned for the folder that is now covered holds for its copy, where that has the same path.
+        let mask = &self.mask;
+        self.places.retain(|path, place| match (path.strip_prefix(seen).map(|rest| real.join(rest)), place) {
+            (Err(_), _) => true,
+            (Ok(copy), Place::Replaced { by, .. }) => by != mask || copy.is_file(),
+            (Ok(copy), Place::Emptied) => copy.is_dir() && !copy.is_symlink(),
+            (Ok(copy), Place::Shown { .. }) => copy.canonicalize().is_ok_and(|resolved| resolved == copy),
+            (Ok(_), Place::Link { .. }) => false,
+        });
+        if matches!(self.place_of(seen), Some(Place::Shown { .. })) {
+            self.show(seen.into(), false);
+        }
+        self.places.extend(inside.into_iter().filter_map(|(path, place)| Some((moved(&path)?, place))));
+        let sources = std::mem::take(&mut self.sources).into_iter();
+        let sources = sources.map(|(path, source)| (moved(&path).unwrap_or(path), source));
+        self.sources = [(seen.into(), real.into())].into_iter().chain(sources).collect();
+        self.folder = moved(&self.folder).unwrap_or_else(|| self.folder.clone());
+    }
+
+    /// Where what is shown at `path` really is.
+    #[cfg(target_os = "linux")]
+    fn source_of(&self, path: &Path) -> PathBuf {
+        let from =
+            |holder: &Path| Some(self.sources.get(holder)?.iter().chain(path.strip_prefix(holder).ok()?).collect());
+        path.ancestors().find_map(from).unwrap_or_else(|| path.into())
+    }
+
+    /// A command that runs a program under this plan, with its streams left to the caller. Blocks.
+    pub fn confine_program(&self, words: &[&str]) -> io::Result<Command> {
+        system::command(self, words)
     }
 
     /// A command that runs `script` under this plan, for [`run`]. Blocks.

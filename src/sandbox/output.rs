@@ -148,6 +148,8 @@ impl fmt::Display for Excerpt {
             true => format!("\n[… {} bytes left out …]\n", self.total - HEAD_BYTES - TAIL_BYTES),
             false => String::new(),
         };
-        f.write_str(&String::from_utf8_lossy(&[&self.head, gap.as_bytes(), &self.tail].concat()))
+        let text = String::from_utf8_lossy(&[&self.head, gap.as_bytes(), &self.tail].concat()).into_owned();
+        // Some tools colour their output even in a pipe.
+        write!(f, "{}", anstream::adapter::strip_str(&text))
     }
 }

@@ -73,6 +73,7 @@ mod tests {
             variables: [].into(),
             network: false,
             folder: "/w".into(),
+            sources: [].into(),
             mask: "/mask".into(),
             enforcer: PROGRAM.into(),
         };

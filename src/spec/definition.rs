@@ -76,6 +76,15 @@ impl TeamSpec {
         self.setup.is_some() || self.verify.is_some() || self.members.iter().any(has_shell)
     }
 
+    /// Whether anything that the team starts can change the workspace: a member, a command or a server.
+    pub fn can_change_files(&self) -> bool {
+        let workspace = std::slice::from_ref(&self.workspace);
+        self.setup.is_some()
+            || self.verify.is_some()
+            || self.members.iter().any(MemberSpec::can_change_files)
+            || self.mcp_servers.values().any(|server| server.transport.names_any(workspace, &self.workspace))
+    }
+
     /// Makes a copy of the workspace the team's own. The definition's files are guarded there too.
     pub fn move_to(&mut self, copy: &Path) {
         let inside = self.sources.iter().filter_map(|source| source.strip_prefix(&self.workspace).ok());
@@ -121,9 +130,12 @@ pub struct MemberSpec {
 }
 
 impl MemberSpec {
-    pub fn can_change_files(&self) -> bool {
+    pub fn has_tools_that_write(&self) -> bool {
         self.tools.iter().any(|group| matches!(group, ToolGroup::Write | ToolGroup::Shell))
-            && self.writes.as_ref().is_none_or(|patterns| !patterns.is_empty())
+    }
+
+    pub fn can_change_files(&self) -> bool {
+        self.has_tools_that_write() && self.writes.as_ref().is_none_or(|patterns| !patterns.is_empty())
     }
 }
 

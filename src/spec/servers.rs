@@ -1,6 +1,10 @@
 //! MCP servers that members may use as tools.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+    time::Duration,
+};
 
 use super::{
     McpServerSpec, McpTransport,
@@ -53,6 +57,29 @@ fn server(name: &str, table: &Node, folders: &Folders, problems: &mut Problems) 
         timeout: table.seconds("timeout_seconds").unwrap_or(DEFAULT_TIMEOUT),
         variables,
     })
+}
+
+impl McpTransport {
+    /// The paths that a server's program, folder, arguments and variables may name. Relative ones count only if they
+    /// exist, starting from its `cwd` or else from `workspace`.
+    pub fn named_paths(&self, workspace: &Path) -> Vec<PathBuf> {
+        let Self::Stdio { command, args, env, cwd } = self else { return Vec::new() };
+        let values = args.iter().chain(env.values()).map(String::as_str);
+        let parts = |value| str::split(value, |c: char| c.is_whitespace() || "=:,;'\"".contains(c));
+        let words = values.flat_map(|value| parts(value).chain([value, value.split_once('=').unwrap_or_default().1]));
+        let words = words.chain(command.contains('/').then_some(command.as_str())).filter(|word| !word.is_empty());
+        let start = cwd.as_deref().unwrap_or(workspace);
+        let named =
+            words.map(Path::new).filter(|path| path.is_absolute() || start.join(path).symlink_metadata().is_ok());
+        let named = named.map(|path| start.join(path)).chain(cwd.clone());
+        // Both as it is named and where that leads, since a member may be able to change either.
+        let as_named = |path: &PathBuf| !path.components().any(|part| part == Component::ParentDir);
+        named.flat_map(|path| path.canonicalize().into_iter().chain(Some(path).filter(as_named))).collect()
+    }
+
+    pub fn names_any(&self, places: &[PathBuf], workspace: &Path) -> bool {
+        self.named_paths(workspace).iter().any(|path| places.iter().any(|place| path.starts_with(place)))
+    }
 }
 
 /// The name starts those of its tools, `SERVER__TOOL`, which providers hold to a narrow form.

@@ -27,6 +27,9 @@ pub struct Charter {
     pub workspace: PathBuf,
     /// The branch of the team's worktree, if it has one.
     pub branch: Option<String>,
+    /// The user's folder of which the team has a checkpoint. None if it can't change files.
+    #[serde(default)]
+    pub origin: Option<PathBuf>,
     pub lead: MemberId,
     seats: Vec<Seat>,
 }
@@ -63,6 +66,7 @@ impl Charter {
             ceiling: spec.ceiling,
             workspace: spec.workspace.clone(),
             branch: None,
+            origin: None,
             lead: MemberId::new(spec.members.iter().position(|member| member.is_lead).unwrap_or_default()),
             seats: seats.collect(),
         }

@@ -3,6 +3,9 @@
 use super::{Denied, EventKind, MemberId, Party, ReasonCode, Team, state::State};
 use crate::classification::Text;
 
+/// Why a pass of `verify` doesn't count.
+pub const VOID: &str = "Not finished: someone may have changed files while verify ran. Call team_disband again.";
+
 /// How the lead wants to end the team.
 #[derive(Clone, Debug, Default)]
 pub struct Finish {
@@ -27,8 +30,16 @@ impl Team {
         }
     }
 
-    pub fn begin_verify(&mut self) {
-        self.changed_since_verify = false;
+    /// Keeps the result, so that it outlasts whatever ends the team meanwhile.
+    pub fn begin_verify(&mut self, finish: &Finish) -> Result<(), Denied> {
+        let proposed = self.result_of(finish)?;
+        self.member_mut(self.lead()).proposed = proposed;
+        (self.changed_since_verify, self.head.is_verifying) = (false, true);
+        Ok(())
+    }
+
+    pub fn end_verify(&mut self) {
+        self.head.is_verifying = false;
     }
 
     /// A member has used a tool that may have changed the workspace.
@@ -38,23 +49,45 @@ impl Team {
 
     /// As [`Team::finish`], once `verify` has passed. It doesn't vouch for what changed while it ran.
     pub fn finish_verified(&mut self, finish: &Finish) -> Result<(), Denied> {
-        if self.changed_since_verify && !self.may_drop_work(finish) {
-            let why = "Not finished: a teammate may have changed files while verify ran. Call team_disband again.";
-            return Err(Denied::Refused(why.into()));
-        }
+        self.check_unchanged(finish)?;
         self.finish(finish)
     }
 
-    pub fn finish(&mut self, finish: &Finish) -> Result<(), Denied> {
-        self.check_finish(finish)?;
-        let lead = self.lead();
-        let gave_result = !finish.result.trim().is_empty() || !finish.attach.is_empty();
-        let result = gave_result.then(|| self.compose(lead, &finish.result, &finish.attach)).transpose()?;
+    /// Whether this is the first time that `verify` passes only with changed checks. The lead is refused that once.
+    pub fn is_first_to_change_checks(&mut self) -> bool {
+        !std::mem::replace(&mut self.head.was_told_of_checks, true) && !self.is_grace_over()
+    }
 
+    /// As [`Team::finish_verified`], but `verify` fails with these checks as they were.
+    pub fn finish_with_changed_checks(&mut self, finish: &Finish, checks: &Text) -> Result<(), Denied> {
+        self.check_unchanged(finish)?;
+        let verdict = checks.prefixed("verify passes only because these checks were changed: ");
+        self.conclude(finish, ReasonCode::ChecksChanged, verdict)
+    }
+
+    pub fn finish(&mut self, finish: &Finish) -> Result<(), Denied> {
         let (code, verdict) = self.verdict(finish.success);
+        self.conclude(finish, code, Text::plain(verdict))
+    }
+
+    fn check_unchanged(&self, finish: &Finish) -> Result<(), Denied> {
+        let is_void = self.changed_since_verify && !self.may_drop_work(finish);
+        if is_void { Err(Denied::Refused(VOID.into())) } else { Ok(()) }
+    }
+
+    fn result_of(&self, finish: &Finish) -> Result<Option<Text>, Denied> {
+        let gave_result = !finish.result.trim().is_empty() || !finish.attach.is_empty();
+        gave_result.then(|| self.compose(self.lead(), &finish.result, &finish.attach)).transpose()
+    }
+
+    fn conclude(&mut self, finish: &Finish, code: ReasonCode, verdict: Text) -> Result<(), Denied> {
+        self.check_finish(finish)?;
+        let (lead, result) = (self.lead(), self.result_of(finish)?);
         let reason = match finish.reason.as_deref().filter(|words| !words.trim().is_empty()) {
-            Some(words) => self.subject(lead).label(words.into()).clipped(2000).prefixed(format!("{verdict}: ")),
-            None => Text::plain(verdict),
+            Some(words) => {
+                Text::concat([&verdict, &self.subject(lead).label(words.into()).clipped(2000).prefixed(": ")])
+            }
+            None => verdict,
         };
         let requests = self.settle_debts(lead, Party::Creator);
         if let Some(result) = result.as_ref().filter(|_| !requests.is_empty()) {

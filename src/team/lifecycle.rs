@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    BudgetChange, Ending, EventKind, MemberId, Party, Phase, ReasonCode, Seq, Status, Team,
+    BudgetChange, ChangedFile, Ending, EventKind, MemberId, Party, Phase, ReasonCode, Seq, Status, Team,
     state::{Stall, State, Urgency},
 };
 use crate::{classification::Text, spec::MAX_TEXT_BYTES};
@@ -119,12 +119,15 @@ impl Team {
         }
     }
 
-    /// Ends the team. Without a result, the lead's last text stands in.
+    /// Ends the team. Without a result, one that `verify` held up stands in, or else the lead's last text.
     pub fn end(&mut self, code: ReasonCode, reason: Text, result: Option<Text>) {
         if self.status().has_ended() {
             return;
         }
-        let result = result.or_else(|| self.member(self.lead()).last_output.clone()).unwrap_or_else(|| Text::plain(""));
+        let was_held_up = std::mem::take(&mut self.head.is_verifying) || code == ReasonCode::MaxLifetime;
+        let lead = self.member_mut(self.lead());
+        let result = result.or(lead.proposed.take().filter(|_| was_held_up)).or_else(|| lead.last_output.clone());
+        let result = result.unwrap_or_else(|| Text::plain(""));
         self.charge_lost_calls();
         for id in self.charter.ids() {
             let member = self.member_mut(id);
@@ -135,14 +138,24 @@ impl Team {
         }
         self.letters.clear();
         self.log(EventKind::Ended, None, reason.clone());
-        self.head.phase = Phase::Ended(Ending { code, reason, result, at: self.now, diffstat: None, unchanged: false });
+        self.head.phase = Phase::Ended(Ending {
+            code,
+            reason,
+            result,
+            at: self.now,
+            diffstat: None,
+            unchanged: false,
+            changes: Vec::new(),
+        });
     }
 
-    /// Records what an ended team left on its worktree's branch.
-    pub fn record_changes(&mut self, diffstat: Option<Text>) {
-        if let Phase::Ended(ending) = &mut self.head.phase {
-            ending.unchanged = diffstat.is_none();
-            ending.diffstat = diffstat;
+    /// Records what an ended team changed, and what of that is on its worktree's branch.
+    pub fn record_changes(&mut self, changes: Vec<ChangedFile>, diffstat: Option<Text>, is_partial: bool) {
+        let Phase::Ended(ending) = &mut self.head.phase else { return };
+        (ending.changes, ending.unchanged, ending.diffstat) = (changes, diffstat.is_none(), diffstat);
+        if is_partial && ending.code == ReasonCode::Success {
+            ending.code = ReasonCode::Partial;
+            ending.reason = Text::plain("the lead finished, but some of the changes can't go on the branch");
         }
     }
 

@@ -20,14 +20,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use budget::{BudgetChange, Forecast, Usage};
 pub use charter::{Charter, Seat};
-pub use finish::Finish;
+pub use finish::{Finish, VOID};
 use jiff::Timestamp;
 pub use mail::{Denied, Mail};
 pub use parts::{Part, PartKey};
-pub use state::{Ending, Event, Member, MemberId, Party, Phase, Seq, WaitFor};
+pub use state::{ChangedFile, Ending, Event, Member, MemberId, Party, Phase, Seq, WaitFor};
 use state::{Head, Letter, Urgency};
 pub use turns::TurnEnd;
-pub use vocabulary::{EventKind, MemberStatus, ReasonCode, Status};
+pub use vocabulary::{ChangeKind, EventKind, MemberStatus, ReasonCode, Status};
 
 use crate::{
     classification::{Level, Subject, Text},

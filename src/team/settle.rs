@@ -33,7 +33,7 @@ impl Team {
         match &self.head.phase {
             Phase::Running => {
                 let lifetime = match self.head.grace_ends {
-                    Some(end) => Some(end.saturating_sub(self.head.clock)),
+                    Some(end) => (!self.head.is_verifying).then(|| end.saturating_sub(self.head.clock)),
                     None => self.lifetime_runs().then(|| timing.max_lifetime.saturating_sub(self.head.lifetime)),
                 };
                 let rests = self.members.iter().filter_map(|member| self.end_of_rest(member));
@@ -88,6 +88,10 @@ impl Team {
         owed
     }
 
+    pub(super) fn is_grace_over(&self) -> bool {
+        self.head.grace_ends.is_some_and(|end| self.head.clock >= end)
+    }
+
     fn lifetime_runs(&self) -> bool {
         !self.charter.interactive || self.anyone_in_turn()
     }
@@ -99,7 +103,7 @@ impl Team {
         let timing = self.charter.timing;
         let (lifetime, grace) = (timing.max_lifetime.as_secs_f64(), timing.grace.as_secs_f64());
         match self.head.grace_ends {
-            Some(end) if self.head.clock >= end => {
+            Some(_) if self.is_grace_over() && !self.head.is_verifying => {
                 let reason =
                     format!("the team reached max_lifetime_seconds ({lifetime}), and the lead did not finish in time");
                 self.end(ReasonCode::MaxLifetime, Text::plain(reason), None);
@@ -109,7 +113,8 @@ impl Team {
                 let warning = format!(
                     "The team's lifetime is over. You have {grace} s to call team_disband with what you have; don't wait for anyone."
                 );
-                self.tell(self.lead(), warning, Urgency::Wakes);
+                // A lead that is finishing needs it only if `verify` fails.
+                self.tell(self.lead(), warning, if self.head.is_verifying { Urgency::Rides } else { Urgency::Wakes });
                 self.notify(Text::plain(format!(
                     "max_lifetime_seconds ({lifetime}) is reached; the lead has {grace} s to finish"
                 )));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, Forecast, MailKind, MemberStatus, ReasonCode, Status, Usage};
+use super::{ChangeKind, EventKind, Forecast, MailKind, MemberStatus, ReasonCode, Status, Usage};
 use crate::{
     classification::{Level, Subject, Text},
     spec::Budget,
@@ -74,6 +74,12 @@ pub(super) struct Head {
     pub stall: Stall,
     /// A `run` is following the team, or is expected back.
     pub watched: bool,
+    /// `verify` is running, and the end of the grace waits for it.
+    #[serde(default)]
+    pub is_verifying: bool,
+    /// The lead has been refused once for changing the user's checks.
+    #[serde(default)]
+    pub was_told_of_checks: bool,
 }
 
 impl Head {
@@ -88,6 +94,8 @@ impl Head {
             grace_ends: None,
             stall: Stall::Fresh,
             watched,
+            is_verifying: false,
+            was_told_of_checks: false,
         }
     }
 }
@@ -124,12 +132,21 @@ pub struct Ending {
     pub diffstat: Option<Text>,
     /// The worktree had no changes, so its branch is gone.
     pub unchanged: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<ChangedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedFile {
+    /// At the level of the folder that holds it.
+    pub path: Text,
+    pub change: ChangeKind,
 }
 
 impl Ending {
     pub fn status(&self) -> Status {
         match self.code {
-            ReasonCode::Success | ReasonCode::Partial => Status::Completed,
+            ReasonCode::Success | ReasonCode::Partial | ReasonCode::ChecksChanged => Status::Completed,
             ReasonCode::MaxLifetime => Status::TimedOut,
             _ => Status::Disbanded,
         }
@@ -152,6 +169,9 @@ pub struct Member {
     pub usage: Usage,
     pub last_activity: Timestamp,
     pub last_output: Option<Text>,
+    /// The result with which the lead last had `verify` run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) proposed: Option<Text>,
 }
 
 impl Member {
@@ -168,6 +188,7 @@ impl Member {
             usage: Usage::default(),
             last_activity: now,
             last_output: None,
+            proposed: None,
         }
     }
 

@@ -75,6 +75,7 @@ impl Team {
         let member = self.member_mut(id);
         (member.state, member.rest, member.last_activity) = (State::Failed, None, now);
         if id == lead {
+            self.end_verify();
             // Its debts stand, both ways: the team can only go on once the lead is back.
             return self.pause(ReasonCode::LeadFailed, cause.prefixed(format!("the lead, {role}, failed: ")));
         }

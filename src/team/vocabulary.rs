@@ -39,6 +39,8 @@ pub enum ReasonCode {
     Success,
     /// `completed`, with a member failed or work abandoned.
     Partial,
+    /// `completed`, but `verify` passes only because the team changed the user's checks.
+    ChecksChanged,
     /// `disbanded`: the lead gave up.
     LeadGaveUp,
     /// `disbanded`: the lead of a `run` neither finished nor assigned work.
@@ -107,6 +109,14 @@ pub enum EventKind {
     Ended,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
 macro_rules! display_as_stored {
     ($($word:ty),*) => {$(
         impl fmt::Display for $word {
@@ -116,4 +126,4 @@ macro_rules! display_as_stored {
         }
     )*};
 }
-display_as_stored!(Status, MemberStatus, ReasonCode, EventKind);
+display_as_stored!(Status, MemberStatus, ReasonCode, EventKind, ChangeKind);

@@ -17,7 +17,7 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
     let of = |kind: &str| json!({ "type": kind });
     let text = |name| (name, of("string"));
     match group {
-        ToolGroup::Read => vec![
+        ToolGroup::Read => [
             ToolDef::taking(
                 READ,
                 "Read a text file. offset (from 1) and limit count lines.",
@@ -31,7 +31,15 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
                 [text("pattern")],
                 [text("path"), ("content_search", of("boolean"))],
             ),
-        ],
+        ]
+        .into_iter()
+        .chain(
+            spec.members
+                .iter()
+                .any(MemberSpec::can_change_files)
+                .then(|| ToolDef::taking("team_diff", "Show what the team has changed so far.", [], [text("path")])),
+        )
+        .collect(),
         ToolGroup::Write => vec![
             ToolDef::taking(
                 "write_file",
@@ -70,7 +78,7 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
 
 /// Whether running this tool a second time could do harm.
 pub fn has_side_effects(tool: &str) -> bool {
-    !matches!(tool, READ | LIST | SEARCH | "web_fetch")
+    !matches!(tool, READ | LIST | SEARCH | "team_diff" | "web_fetch")
 }
 
 /// The levels above the default at which a command of this member would reach more.

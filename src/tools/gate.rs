@@ -7,7 +7,7 @@ use std::{
     sync::{self, Arc, MutexGuard, PoisonError, Weak},
 };
 
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use crate::classification::Level;
 
@@ -20,6 +20,8 @@ pub struct Gate {
     latest: Mutex<(Level, Weak<OwnedMutexGuard<()>>)>,
     floor: Arc<Mutex<()>>,
     writing: sync::Mutex<()>,
+    /// How many wait for another level to leave.
+    waiting: watch::Sender<usize>,
 }
 
 /// Shared by all work at one level.
@@ -46,9 +48,32 @@ impl Gate {
         if let Some(pass) = latest.1.upgrade().filter(|_| latest.0 == level) {
             return pass;
         }
-        let pass = Arc::new(self.floor.clone().lock_owned().await);
+        let waiting = Waiting::at(self);
+        let floor = self.floor.clone().lock_owned().await;
+        drop(waiting);
+        let pass = Arc::new(floor);
         *latest = (level, Arc::downgrade(&pass));
         pass
+    }
+
+    /// Returns once work at another level waits. Whatever keeps a pass for long has to give it up then.
+    pub async fn until_wanted(&self) {
+        self.waiting.subscribe().wait_for(|waiting| *waiting > 0).await.ok();
+    }
+}
+
+struct Waiting<'a>(&'a Gate);
+
+impl<'a> Waiting<'a> {
+    fn at(gate: &'a Gate) -> Self {
+        gate.waiting.send_modify(|waiting| *waiting += 1);
+        Self(gate)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.send_modify(|waiting| *waiting -= 1);
     }
 }
 

@@ -12,10 +12,15 @@ mod problem;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod verify;
 mod web;
 mod workspace;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -26,8 +31,10 @@ use self::{
 pub use self::{
     definitions::{definitions, has_side_effects},
     problem::REFUSED,
+    verify::{Rehearsal, Verified},
 };
 use crate::{
+    changes::{Changes, ToolRun},
     classification::{Labelled, Subject},
     conversation::{
         FilePreview, ToolCall, ToolDef,
@@ -38,6 +45,7 @@ use crate::{
     spec::TeamSpec,
 };
 
+#[derive(Clone)]
 pub struct Setup {
     pub spec: Arc<TeamSpec>,
     pub environment: Environment,
@@ -45,12 +53,20 @@ pub struct Setup {
     pub state: PathBuf,
     /// This team's own folder for scratch files and build caches; made when first needed, and removed by the daemon.
     pub scratch: PathBuf,
+    pub changes: Arc<Changes>,
 }
 
 impl Setup {
     /// The places outside its scratch folder that a command may write.
     fn writable_places(&self) -> Vec<PathBuf> {
-        [&self.spec.workspace].into_iter().chain(&self.spec.sandbox.write_paths).cloned().collect()
+        self.changes.writable_places()
+    }
+
+    /// The same, for a copy of the workspace.
+    fn in_copy(&self, copy: &Path) -> Self {
+        let mut spec = TeamSpec::clone(&self.spec);
+        spec.move_to(copy);
+        Self { spec: Arc::new(spec), ..self.clone() }
     }
 }
 
@@ -75,6 +91,8 @@ pub struct Survey {
 pub type Seen = BTreeMap<String, String>;
 
 pub struct Caller {
+    /// Its place among the spec's members. A sub-agent has its parent's.
+    pub member: usize,
     pub subject: Subject,
     pub seen: Arc<Seen>,
 }
@@ -133,38 +151,53 @@ impl Toolbox {
             READ => |call, arguments| call.read_file(arguments),
             LIST => |call, arguments| call.list_directory(arguments),
             SEARCH => |call, arguments| call.search_files(arguments),
+            "team_diff" => |call, arguments| call.team_diff(arguments),
             "write_file" => |call, arguments| call.write_file(arguments),
             "edit_file" => |call, arguments| call.edit_file(arguments),
-            "run_command" => return Box::pin(self.run_command(&arguments, &mut caller.subject)).await,
+            "run_command" => return Box::pin(self.run_command(&arguments, caller)).await,
             "web_fetch" => return Box::pin(self.web_fetch(&arguments, caller.subject)).await,
-            name => {
-                return Box::pin(self.servers.call(name, arguments, &mut caller.subject, survey, &self.setup)).await;
-            }
+            name => return Box::pin(self.call_server(name, arguments, &mut caller.subject, survey)).await,
         };
-        let (spec, workspace) = (self.setup.spec.clone(), self.workspace().await?);
-        let (mut subject, seen) = (caller.subject, caller.seen.clone());
+        let (setup, workspace) = (self.setup.clone(), self.workspace().await?);
+        let (member, mut subject, seen) = (caller.member, caller.subject, caller.seen.clone());
         let work = self.jobs.blocking(move |stop| {
             let mut saw = None;
+            let is_among_packages = arguments.optional("path").is_some_and(|path| setup.changes.may_be_provided(&path));
+            let provided = if is_among_packages { setup.changes.provide(stop) } else { Ok(()) };
             let mut call = FileCall {
-                spec: &spec,
+                spec: &setup.spec,
+                changes: &setup.changes,
+                writes: setup.spec.members[member].writes.as_deref(),
                 workspace: &workspace,
                 stop,
                 subject: &mut subject,
                 seen: &seen,
                 saw: &mut saw,
             };
-            (tool(&mut call, &arguments), subject, saw)
+            (provided.map_err(Problem::from).and_then(|()| tool(&mut call, &arguments)), subject, saw)
         });
         let result;
         (result, caller.subject, *saw) = work.await;
         result
     }
 
+    /// Does `work`, and counts what changes in the workspace meanwhile as the team's. Also says whether another tool
+    /// ran there at the same time.
+    async fn as_tool<T>(&self, work: impl Future<Output = T>) -> std::io::Result<(T, bool)> {
+        let changes = Arc::clone(&self.setup.changes);
+        if !changes.is_tracked() {
+            return Ok((work.await, false));
+        }
+        let run = Running(Some(self.jobs.blocking(move |stop| changes.tool_starts(stop)).await?), &self.jobs);
+        let value = work.await;
+        Ok((value, run.end().await))
+    }
+
     /// The first few `PUBLIC` files, for a model that is too small to look for them.
     pub async fn preview(&self) -> Vec<FilePreview> {
         let Ok(workspace) = self.workspace().await else { return Vec::new() };
-        let spec = self.setup.spec.clone();
-        self.jobs.blocking(move |stop| files::preview(&spec, &workspace, stop)).await
+        let setup = self.setup.clone();
+        self.jobs.blocking(move |stop| files::preview(&setup, &workspace, stop)).await
     }
 
     async fn workspace(&self) -> std::io::Result<Arc<Workspace>> {
@@ -173,18 +206,30 @@ impl Toolbox {
         Ok(self.workspace.get_or_try_init(open).await?.clone())
     }
 
-    /// Runs the spec's `verify`, if it has one. An error holds the output, at the level at which it ran.
-    pub async fn verify(&self) -> Result<(), Labelled<String>> {
-        let Some(verify) = &self.setup.spec.verify else { return Ok(()) };
-        let mut subject = Subject::new(verify.level);
-        subject.raise(verify.level).map_err(|refusal| Labelled::public(refusal.to_string()))?;
-        let ran = self.execute(verify.command.clone(), subject, verify.timeout).await;
-        ran.map(drop).map_err(|problem| subject.label(problem.to_string()))
-    }
-
     /// Returns once no process that these tools started is left, and no write is under way.
     pub async fn shut_down(&self) {
         tokio::join!(self.jobs.shut_down(), self.servers.shut_down());
+    }
+}
+
+/// Keeps the end of a tool's run, which may block, off the daemon's thread.
+struct Running<'a>(Option<ToolRun>, &'a Jobs);
+
+impl Running<'_> {
+    async fn end(mut self) -> bool {
+        let Some(run) = self.0.take() else { return false };
+        let had_company = run.had_company();
+        self.1.blocking(move |stop| run.end(stop)).await;
+        had_company
+    }
+}
+
+/// The tool has been given up on. Its processes die a moment later, and what they did until then is the team's too.
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        if let Some(run) = self.0.take() {
+            self.1.hold_until_shut_down(run);
+        }
     }
 }
 

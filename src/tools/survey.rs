@@ -8,16 +8,22 @@ use crate::{
 };
 
 impl Toolbox {
-    /// Before a team starts: tries the sandbox and lists the MCP servers' tools, where the spec needs them. Gives
-    /// notes for a creator of this `clearance` too. An error says how to mend it.
-    pub async fn survey(&self, clearance: Clearance) -> Result<(Survey, Vec<String>), String> {
-        let mut notes = Vec::new();
-        if self.setup.spec.runs_commands() && self.setup.spec.sandbox.mode == SandboxMode::Os {
-            sandbox::probe(&self.setup.environment).await?;
-            notes.extend(self.history_note(clearance).await.map_err(|error| error.to_string())?);
-            notes.extend(self.sandbox_notes());
+    /// Before a team starts: tries the sandbox, if the spec needs it. Gives notes for a creator of this `clearance`. An
+    /// error says how to fix it.
+    pub async fn try_sandbox(&self, clearance: Clearance) -> Result<Vec<String>, String> {
+        let spec = &self.setup.spec;
+        let confines_servers = spec.mcp_servers.values().any(|server| self.setup.confines(server));
+        if spec.sandbox.mode == SandboxMode::None || !(spec.runs_commands() || confines_servers) {
+            return Ok(Vec::new());
         }
-        Ok((self.servers.survey(&self.setup).await?, notes))
+        sandbox::probe(&self.setup.environment).await?;
+        let history = self.history_note(clearance).await.map_err(|error| error.to_string())?;
+        Ok(history.into_iter().chain(self.sandbox_notes()).collect())
+    }
+
+    /// Lists the MCP servers' tools.
+    pub async fn survey(&self) -> Result<Survey, String> {
+        self.servers.survey(self).await
     }
 
     async fn history_note(&self, clearance: Clearance) -> std::io::Result<Option<String>> {

@@ -32,7 +32,11 @@ pub enum TeamCommand {
     Resume(ResumeArgs),
     /// End a team now
     Disband(DisbandArgs),
-    /// Remove ended teams, with their logs
+    /// Print what a team has changed, as a patch
+    Diff(DiffArgs),
+    /// Put your files back as they were before a team
+    Undo(UndoArgs),
+    /// Remove ended teams, with their logs and checkpoints
     Prune(PruneArgs),
     /// Check a spec, without a daemon or a model
     Validate(validate::Args),
@@ -219,6 +223,28 @@ pub struct DisbandArgs {
     /// Why, for the team's record
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
+    #[command(flatten)]
+    pub format: Json,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  triggerfish-team diff code --stat")]
+pub struct DiffArgs {
+    #[command(flatten)]
+    pub team: Team,
+    /// Print a line for each file, not the patch
+    #[arg(long)]
+    pub stat: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  triggerfish-team undo code")]
+pub struct UndoArgs {
+    #[command(flatten)]
+    pub team: Team,
+    /// Also replace the files that have changed since the team ended
+    #[arg(long)]
+    pub force: bool,
     #[command(flatten)]
     pub format: Json,
 }

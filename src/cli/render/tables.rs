@@ -47,6 +47,9 @@ fn facts(team: &TeamView, stream: Stream) -> String {
     add("Used", &figures::spend(team), Tone::Plain);
     add("Limits", &figures::limits(team), Tone::Plain);
     team.branch.iter().for_each(|branch| add("Branch", branch, Tone::Plain));
+    if !team.changes.is_empty() {
+        add("Changed", &team.changes.iter().map(|file| &*file.path).collect::<Vec<_>>().join(", "), Tone::Plain);
+    }
     let notices = team.notices.iter().filter(|&notice| Some(notice) != team.reason.as_ref());
     notices.for_each(|notice| add("Notice", notice, Tone::Warning));
     team.result.iter().filter(|result| !result.is_empty()).for_each(|result| add("Result", result, Tone::Plain));

@@ -38,7 +38,7 @@ impl From<&TeamView> for Tone {
     fn from(team: &TeamView) -> Self {
         match team.status {
             Status::Running => Self::Busy,
-            Status::Completed if team.reason_code != Some(ReasonCode::Partial) => Self::Good,
+            Status::Completed if team.reason_code == Some(ReasonCode::Success) => Self::Good,
             Status::Completed | Status::Paused => Self::Warning,
             Status::Disbanded | Status::TimedOut => Self::Bad,
         }

@@ -1,27 +1,37 @@
 //! Clearing away a team that has ended. All of it is safe to repeat, as the next daemon does after a crash.
 
-use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
+use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
 
 use super::{Runner, workshop::scratch_folder};
-use crate::classification::Text;
+use crate::{changes::Delivery, classification::Text, files, jobs::off_thread, team::Phase};
 
 impl Runner {
     pub(super) async fn close(&mut self) {
         self.workshop.shut_down().await;
-        let charter = self.team.charter().clone();
-        tracing::info!(team = %charter.id, status = %self.team.status(), "ended");
-        let Some(worktree) = &self.plan.worktree else { return };
-        // Only what is PUBLIC, since a commit's message can be read by anyone who has the repository.
-        let message = format!("Changes by the team {}\n\nTeam {}, {}.", charter.name, charter.id, self.team.status());
-        // These words name files, which members or `verify` made. One that passes taints nobody.
-        let verify_level = self.plan.briefing.spec.verify.as_ref().map(|verify| verify.level);
-        let level = self.team.aggregate_taint().max(verify_level.unwrap_or_default());
-        let label = |words: String| Text::new(level, words.into());
-        match worktree.finish(&message, self.variables.environment()).await {
-            Ok(diffstat) => self.team.record_changes(diffstat.map(label)),
-            Err(cause) => self.team.notify(label(cause)),
+        tracing::info!(team = %self.team.charter().id, status = %self.team.status(), "ended");
+        let changes = Arc::clone(&self.workshop.changes);
+        let (Phase::Ended(ending), true) = (self.team.phase().clone(), changes.is_tracked()) else { return };
+        match off_thread(move |stop| changes.close(&ending, stop)).await {
+            Ok(Delivery { changes, diffstat, notices, is_partial }) => {
+                self.team.record_changes(changes, diffstat, is_partial);
+                notices.into_iter().for_each(|notice| self.team.notify(notice));
+            }
+            Err(error) => {
+                let what = match &self.plan.worktree {
+                    Some(it) => format!(
+                        "the changes could not be put on {}, and are still in {}",
+                        it.branch,
+                        it.folder.display()
+                    ),
+                    None => "the last changes could not be recorded; `diff` and `undo` will look for them again".into(),
+                };
+                // The cause may name a file, which members or `verify` made. One that passes taints nobody.
+                let verify_level = self.plan.briefing.spec.verify.as_ref().map(|verify| verify.level);
+                let level = self.team.aggregate_taint().max(verify_level.unwrap_or_default());
+                self.team.notify(Text::new(level, format!("{what}; {error}").into()));
+            }
         }
         self.pending.closed_at = Some(Timestamp::now().as_second());
         self.commit().await.ok();
@@ -33,26 +43,10 @@ impl Runner {
 }
 
 pub async fn remove_folder(folder: &Path) {
-    if !folder.exists() {
-        return;
-    }
     let folder = folder.to_owned();
-    let remove =
-        move || fs::remove_dir_all(&folder).or_else(|_| unlock(&folder).and_then(|()| fs::remove_dir_all(&folder)));
-    if let Ok(Err(error)) = tokio::task::spawn_blocking(remove).await {
+    if folder.exists()
+        && let Err(error) = off_thread(move |_| files::remove_folder(&folder)).await
+    {
         tracing::warn!(kind = %error.kind(), "a scratch folder can't be removed");
     }
-}
-
-/// Some build caches, such as Go's, make their folders read-only.
-fn unlock(top: &Path) -> io::Result<()> {
-    let mut folders = vec![top.to_owned()];
-    while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
-        }
-    }
-    Ok(())
 }

@@ -1,11 +1,12 @@
 //! How the rest of the daemon sees a team's task, and gives it orders.
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use uuid::Uuid;
 
 use crate::{
+    changes::Changes,
     classification::Clearance,
     daemon::{
         pulse::{Pulse, Pulses},
@@ -14,30 +15,39 @@ use crate::{
     environment::Environment,
     protocol::{Caller, Command, Error, TeamView},
     store::Row,
-    team::{MemberId, Seq, Team},
+    team::{ChangedFile, MemberId, Seq, Team},
 };
 
 /// A team as it is on disk. An ended one is shown only once nothing of it still runs.
 #[derive(Clone)]
 pub struct Snapshot {
     pub team: Rc<Team>,
+    /// What a live team is known to have changed.
+    pub changes: Arc<[ChangedFile]>,
     /// The variables that it can't go on without.
     pub missing: Vec<String>,
     /// Why its next step can't be stored.
     pub trouble: Option<Error>,
     /// It needs the daemon to stay.
     pub has_work: bool,
-    /// It has ended, but a crash came before its changes were put on their branch.
+    /// It has ended, but a crash came before its changes were recorded or put on their branch.
     pub is_closing: bool,
 }
 
 impl Snapshot {
     pub fn of(team: Team) -> Self {
-        Self { team: Rc::new(team), missing: Vec::new(), trouble: None, has_work: false, is_closing: false }
+        Self {
+            team: Rc::new(team),
+            changes: Arc::default(),
+            missing: Vec::new(),
+            trouble: None,
+            has_work: false,
+            is_closing: false,
+        }
     }
 
     pub fn view(&self, pulses: &[Pulse], clearance: Clearance) -> TeamView {
-        views::team(&self.team, pulses, self.trouble.as_ref(), clearance)
+        views::team(&self.team, &self.changes, pulses, self.trouble.as_ref(), clearance)
     }
 }
 
@@ -74,6 +84,7 @@ pub struct Handle {
     pub row: Row,
     pub snapshot: watch::Receiver<Snapshot>,
     pub pulses: Pulses,
+    pub changes: Arc<Changes>,
     pub(super) errands: mpsc::UnboundedSender<Errand>,
 }
 

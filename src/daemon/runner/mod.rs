@@ -20,7 +20,7 @@ use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
-pub use workshop::{scratch_folder, toolbox};
+pub use workshop::{changes, scratch_folder, toolbox};
 
 use self::{handle::Errand, workshop::Workshop};
 use super::{
@@ -30,6 +30,7 @@ use super::{
 };
 use crate::{
     agent::{Agent, Finished, Step, Work},
+    changes::Changes,
     classification::Text,
     protocol::Error,
     store::{self, Commit, Founding, Key, Row},
@@ -74,11 +75,12 @@ impl Runner {
         row: Row,
         team: Team,
         plan: Rc<Plan>,
+        changes: Arc<Changes>,
         variables: Variables,
         key: Option<Key>,
     ) -> Result<(Self, Handle), Error> {
         let founding = Founding { charter: Arc::clone(team.charter()), plan: store::json(&plan), key };
-        let (mut runner, handle) = Self::new(services, row, team, plan, variables);
+        let (mut runner, handle) = Self::new(services, row, team, plan, changes, variables);
         (runner.pending.founding, runner.pending.variables) = (Some(founding), Some(runner.variables.to_stored()));
         runner.advance();
         runner.commit().await?;
@@ -88,22 +90,31 @@ impl Runner {
 
     /// Takes up a team that an earlier daemon left.
     pub fn load(services: &Rc<Services>, row: Row) -> Result<(Self, Handle), Error> {
-        let (team, plan, variables) = services.read(|store| {
+        let (team, plan, variables): (_, Rc<Plan>, _) = services.read(|store| {
             let (team, (plan, variables)) = store.team(row)?.zip(store.plan(row)?).ok_or_else(incomplete)?;
             Ok((team, serde_json::from_str(&plan)?, Variables::from_stored(&variables)?))
         })?;
-        let (mut runner, handle) = Self::new(services, row, team.clone(), plan, variables);
+        let changes =
+            changes(services, team.charter().id, &plan.briefing.spec, plan.worktree.as_ref(), variables.environment());
+        let (mut runner, handle) = Self::new(services, row, team.clone(), plan, changes, variables);
         runner.go_back_to(team)?;
         Ok((runner, handle))
     }
 
-    fn new(services: &Rc<Services>, row: Row, team: Team, plan: Rc<Plan>, variables: Variables) -> (Self, Handle) {
+    fn new(
+        services: &Rc<Services>,
+        row: Row,
+        team: Team,
+        plan: Rc<Plan>,
+        changes: Arc<Changes>,
+        variables: Variables,
+    ) -> (Self, Handle) {
         let (orders, errands) = mpsc::unbounded_channel();
         let is_closing = team.status().has_ended();
         let first = Snapshot { missing: variables.missing().into(), is_closing, ..Snapshot::of(team.clone()) };
         let snapshot = watch::Sender::new(first);
         let pulses = Pulses::new(team.members().count());
-        let handle = Handle { row, snapshot: snapshot.subscribe(), pulses, errands: orders };
+        let handle = Handle { row, snapshot: snapshot.subscribe(), pulses, changes, errands: orders };
         let runner = Self {
             services: Rc::clone(services),
             workshop: Workshop::new(services, &plan, variables.environment(), &handle),
@@ -264,8 +275,8 @@ impl Runner {
         {
             return Ok(());
         }
-        // With a worktree, there is more to do and to store before an ended team can be closed.
-        if self.team.status().has_ended() && self.plan.worktree.is_none() {
+        // With changes, there is more to do and to store before an ended team can be closed.
+        if self.team.status().has_ended() && !self.workshop.changes.is_tracked() {
             self.pending.closed_at = Some(Timestamp::now().as_second());
         }
         self.pending.parts = self.team.changes_since(self.stored.as_deref());
@@ -303,7 +314,8 @@ impl Runner {
         let has_work =
             self.team.status() == Status::Running || self.next_deadline().is_some() || !self.workshop.is_idle();
         let (missing, trouble) = (self.variables.missing().into(), self.trouble.clone());
-        self.snapshot.send_replace(Snapshot { team, missing, trouble, has_work, is_closing: false });
+        let changes = self.workshop.changes.known();
+        self.snapshot.send_replace(Snapshot { team, changes, missing, trouble, has_work, is_closing: false });
     }
 }
 

@@ -16,7 +16,9 @@ async fn a_panic_in_a_members_task_fails_that_member_alone() {
     let (team, variables) = (team(&spec, false), Variables::take(&spec, &Default::default()));
     let ids = ["lead", "a", "b"].map(|role| team.charter().find(role).unwrap());
     let briefing = Briefing { spec: spec.into(), facts: Default::default(), survey: Default::default(), files: vec![] };
-    let (mut runner, _handle) = Runner::new(&services, 1, team, Rc::new(Plan { briefing, worktree: None }), variables);
+    let changes = changes(&services, team.charter().id, &briefing.spec, None, variables.environment());
+    let (mut runner, _handle) =
+        Runner::new(&services, 1, team, Rc::new(Plan { briefing, worktree: None }), changes, variables);
 
     let step = async {
         runner.advance();

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::handle::{Errand, Handle, Order};
 use crate::{
     agent::{Finished, Work},
+    changes::{Changes, Worktree},
     classification::Subject,
     conversation::Prompt,
     daemon::{
@@ -31,6 +32,7 @@ pub struct Workshop {
     environment: Environment,
     /// Each member's, from its first call.
     models: Vec<Option<Model>>,
+    pub changes: Arc<Changes>,
     toolbox: Option<Rc<Toolbox>>,
     /// Made with earlier variables, and perhaps still in use.
     old_toolboxes: Vec<Rc<Toolbox>>,
@@ -44,9 +46,31 @@ pub fn scratch_folder(services: &Services, team: Uuid) -> PathBuf {
     services.home.scratch().join(team.to_string())
 }
 
-pub fn toolbox(services: &Services, team: Uuid, spec: &Arc<TeamSpec>, environment: &Environment) -> Toolbox {
+pub fn changes(
+    services: &Services,
+    team: Uuid,
+    spec: &Arc<TeamSpec>,
+    worktree: Option<&Worktree>,
+    environment: &Environment,
+) -> Arc<Changes> {
+    Arc::new(Changes::new(team, services.home.state(), &scratch_folder(services, team), spec, worktree, environment))
+}
+
+pub fn toolbox(
+    services: &Services,
+    team: Uuid,
+    spec: &Arc<TeamSpec>,
+    changes: &Arc<Changes>,
+    environment: &Environment,
+) -> Toolbox {
     let (state, scratch) = (services.home.state().into(), scratch_folder(services, team));
-    Toolbox::new(Setup { spec: Arc::clone(spec), environment: environment.clone(), state, scratch })
+    Toolbox::new(Setup {
+        spec: Arc::clone(spec),
+        environment: environment.clone(),
+        state,
+        scratch,
+        changes: Arc::clone(changes),
+    })
 }
 
 impl Workshop {
@@ -57,6 +81,7 @@ impl Workshop {
             team: handle.snapshot.borrow().team.charter().id,
             environment: environment.clone(),
             models: vec![None; plan.briefing.spec.members.len()],
+            changes: Arc::clone(&handle.changes),
             toolbox: None,
             old_toolboxes: Vec::new(),
             tasks: JoinSet::new(),
@@ -89,7 +114,7 @@ impl Workshop {
             }
             Work::Tool { call, seen } => {
                 let (toolbox, plan, doing) = (self.toolbox(), Rc::clone(&self.plan), Doing::Running(call.name.clone()));
-                let caller = tools::Caller { subject, seen };
+                let caller = tools::Caller { member: id.index(), subject, seen };
                 (
                     doing,
                     async move { Finished::Tool(toolbox.run(&call, caller, &plan.briefing.survey).await) }
@@ -150,7 +175,8 @@ impl Workshop {
         for unused in self.old_toolboxes.extract_if(.., |toolbox| Rc::strong_count(toolbox) == 1) {
             self.services.work.spawn_local(async move { unused.shut_down().await });
         }
-        let new = || Rc::new(toolbox(&self.services, self.team, &self.plan.briefing.spec, &self.environment));
+        let new =
+            || Rc::new(toolbox(&self.services, self.team, &self.plan.briefing.spec, &self.changes, &self.environment));
         Rc::clone(self.toolbox.get_or_insert_with(new))
     }
 

@@ -55,7 +55,7 @@ fn the_page_has_every_key_and_no_other() {
 #[test]
 fn setting_a_documented_default_changes_nothing() {
     let base = spec_with(
-        "model = 'NAME/x'\nverify.command = 'make'\nbudget = {}\nclassification = {}\nsandbox = {}\n\
+        "model = 'NAME/x'\nsetup.command = 'make'\nverify.command = 'make'\nbudget = {}\nclassification = {}\nsandbox = {}\n\
          providers.NAME = { api = 'ollama', base_url = 'http://lab.example' }\nmodels.'NAME/x' = {}\n\
          mcp_servers.NAME.command = 'db'",
         &format!("tools = ['NAME']\n{}", member("helper", "")),

@@ -13,8 +13,8 @@ use crate::{
     sandbox::{Place, Plan},
     tools::{
         Setup,
-        git::{Repository, View},
-        workspace::{Mark, Workspace, is_git},
+        git::View,
+        workspace::{Guarded, Mark, Workspace, is_git},
     },
 };
 
@@ -27,6 +27,8 @@ pub struct Layout {
     /// The spec's patterns that made a whole folder read-only.
     pub loose_patterns: Vec<String>,
     pub network: bool,
+    /// What it found of the files that run by themselves later, where those are guarded.
+    pub guarded: Option<Guarded>,
     /// Kept until the command has ended.
     pub git: Option<Result<Arc<View>, String>>,
 }
@@ -75,20 +77,30 @@ impl Layout {
                 emptied = Some(path.clone());
             }
         }
-        for path in guarded.iter().map(|path| absolute(path)).chain(setup.spec.sources.iter().cloned()) {
-            if plan.place_of(&path) == Some(&Place::Shown { writable: true }) && path.exists() {
-                plan.show(path, false);
-            }
-        }
+        make_read_only(plan, guarded.iter().map(|path| absolute(path)).chain(setup.spec.sources.iter().cloned()));
         if !writable.contains(&PathBuf::new()) {
             layout.writable = Some(writable);
             build_elsewhere(plan);
         }
-        layout.git = workspace.repository.as_ref().map(|repository| {
-            let view = repository.view(&workspace.labels, level, &setup.scratch, stop);
-            view.inspect(|view| repository.show(plan, view))
-        });
         Ok(layout)
+    }
+
+    /// Adds the repository, in which `git diff` is to show these files as new.
+    pub fn add_git(
+        &mut self,
+        plan: &mut Plan,
+        setup: &Setup,
+        workspace: &Workspace,
+        level: Level,
+        new_files: Option<&[PathBuf]>,
+        stop: &Stop,
+    ) {
+        self.git = workspace.repository.as_ref().map(|repository| {
+            let view = repository.view(&workspace.labels, level, &setup.scratch, stop)?;
+            new_files.map_or(Ok(()), |paths| view.show_as_new(paths, stop)).map_err(|error| error.to_string())?;
+            repository.show(plan, &view);
+            Ok(view)
+        });
     }
 
     /// A mount can't stop a new file from getting a name that the spec labels lower, so the nearest path that exists
@@ -109,10 +121,19 @@ impl Layout {
     }
 }
 
+/// A link can't be, so what it leads to is.
+pub fn make_read_only(plan: &mut Plan, paths: impl Iterator<Item = PathBuf>) {
+    for path in paths.flat_map(fs::canonicalize) {
+        if plan.place_of(&path) == Some(&Place::Shown { writable: true }) {
+            plan.show(path, false);
+        }
+    }
+}
+
 /// No label holds in another checkout, such as the one that `--worktree` left, and it may lie where commands can read.
 /// A toolchain or a path of the spec's inside it stays.
 fn hide_copies(plan: &mut Plan, workspace: &Workspace) {
-    for copy in workspace.repository.iter().flat_map(Repository::copies) {
+    for copy in workspace.repository.iter().flat_map(|repository| repository.copies()) {
         if !copy.starts_with(&workspace.path) && matches!(plan.place_of(&copy), Some(Place::Shown { .. })) {
             plan.hide(copy, true);
         }

@@ -1,92 +1,106 @@
-//! `run_command` and `verify`: a shell command at one level.
+//! A shell command at one level: a member's `run_command`, `setup` or `verify`.
 
+mod homes;
 mod layout;
+mod member;
 mod report;
+mod site;
 
 use std::{
-    collections::BTreeMap,
-    io,
+    fs, io,
     ops::Range,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, SystemTime},
 };
 
 use self::layout::Layout;
+pub use self::{
+    homes::{Home, Homes, plan_with},
+    site::Site,
+};
 use super::{
     Setup, Toolbox,
-    arguments::Arguments,
+    gate::Pass,
     problem::{Problem, Result},
+    workspace::Guarded,
 };
 use crate::{
+    changes::Permit,
     classification::{Level, Subject},
-    sandbox::{self, End, Finished, Limits, Plan},
-    spec::{SandboxMode, SandboxSpec},
+    sandbox::{self, End, Finished, Limits},
+    spec::SandboxMode,
 };
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
-/// Linux takes 128 KiB in one argument.
-const MAX_SCRIPT_BYTES: usize = 120 << 10;
+/// In the scratch folder, once a member's command has had the network.
+pub const NETWORK_MARKER: &str = "had-network";
 
 /// What one command leaves for the next.
 #[derive(Default)]
 pub struct Commands {
-    machines: Mutex<BTreeMap<Level, Plan>>,
+    homes: Homes,
     /// When this team's commands ran, to tell what they made from what the user did.
     runs: Mutex<Vec<Range<SystemTime>>>,
 }
 
-impl Commands {
-    fn machine(&self, setup: &Setup, level: Level) -> io::Result<Plan> {
-        let mut machines = self.machines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(plan) = machines.get(&level) {
-            return Ok(plan.clone());
-        }
-        let Setup { spec, environment, .. } = setup;
-        let settings = match level {
-            Level::Public => spec.sandbox.clone(),
-            _ => SandboxSpec { write_paths: Vec::new(), network: false, ..spec.sandbox.clone() },
-        };
-        let scratch = setup.scratch.join(level.name());
-        let mut plan = Plan::for_machine(&settings, environment, &spec.workspace, &setup.writable_places(), &scratch)?;
-        let state = setup.state.canonicalize()?;
-        plan.places.retain(|path, _| !path.starts_with(&state));
-        plan.hide(state, true);
-        Ok(machines.entry(level).or_insert(plan).clone())
-    }
+/// One command, with the workspace's gate entered at its level.
+pub struct Run {
+    pub script: String,
+    pub pass: Pass,
+    /// It runs at this one's taint.
+    pub subject: Subject,
+    pub time_limit: Duration,
+    pub site: Site,
+    pub home: Home,
+    pub permit: Arc<Permit>,
+}
 
-    fn ran_at(&self, time: SystemTime) -> bool {
+impl Commands {
+    pub fn ran_at(&self, time: SystemTime) -> bool {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|run| run.contains(&time))
     }
 }
 
 impl Toolbox {
-    pub(super) async fn run_command(&self, arguments: &Arguments, subject: &mut Subject) -> Result<String> {
-        let script = arguments.text("command")?;
-        if script.trim().is_empty() || script.len() > MAX_SCRIPT_BYTES || script.contains('\0') {
-            let limit = MAX_SCRIPT_BYTES >> 10;
-            return Err(Problem::Failed(format!("`command` must be text, not blank and under {limit} KiB.")));
+    /// The team's own files, with all that commands need among them.
+    pub(super) async fn site(&self) -> io::Result<Site> {
+        if self.setup.changes.worktree().is_some() {
+            let changes = Arc::clone(&self.setup.changes);
+            self.jobs.blocking(move |stop| changes.provide(stop)).await?;
         }
-        let seconds = arguments.number("timeout_seconds")?.map(|seconds| seconds.min(MAX_TIMEOUT.as_secs_f64()));
-        let asked: Option<Level> = arguments.parsed("classification", "a level, such as CONFIDENTIAL")?;
-        let level = asked.unwrap_or_default().max(self.setup.spec.labels.default);
-        subject.raise(level).map_err(|refusal| Problem::unreadable("a command at that level", refusal))?;
-        self.execute(script, *subject, seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs_f64)).await
+        Ok(Site::workspace(&self.setup, self.workspace().await?))
     }
 
-    /// Runs at the subject's taint. A command that fails is a [`Problem::Failed`].
-    pub(super) async fn execute(&self, script: String, subject: Subject, limit: Duration) -> Result<String> {
-        let (finished, layout) = match self.setup.spec.sandbox.mode {
-            SandboxMode::None => (self.unconfined(&script, subject, limit).await?, None),
-            SandboxMode::Os => {
-                let confined = self.confined(script.clone(), subject.taint(), limit).await;
-                let (finished, layout) =
-                    confined.map_err(|error| Problem::Failed(format!("The command could not be run: {error}.")))?;
-                (finished, Some(layout))
+    /// A command that fails is a [`Problem::Failed`].
+    pub(super) async fn execute(&self, run: Run) -> Result<String> {
+        self.execute_guarding(run).await.0
+    }
+
+    /// Also gives the guarded files that were there when it started.
+    async fn execute_guarding(&self, run: Run) -> (Result<String>, Option<Guarded>) {
+        let (script, subject) = (run.script.clone(), run.subject);
+        match self.start(run).await {
+            Ok((finished, layout)) => {
+                let text = report::describe(&script, &finished, layout.as_ref(), subject);
+                let result = if finished.end == End::Exited(0) { Ok(text) } else { Err(Problem::Failed(text)) };
+                (result, layout.and_then(|layout| layout.guarded))
             }
-        };
-        let text = report::describe(&script, &finished, layout.as_ref(), subject);
-        if finished.end == End::Exited(0) { Ok(text) } else { Err(Problem::Failed(text)) }
+            Err(problem) => (Err(problem), None),
+        }
+    }
+
+    async fn start(&self, run: Run) -> Result<(Finished, Option<Layout>)> {
+        let Setup { spec, scratch, .. } = &*self.setup;
+        let is_open =
+            spec.sandbox.mode == SandboxMode::None || (spec.sandbox.network && run.subject.taint() == Level::Public);
+        if is_open && run.home == Home::Members && spec.setup.is_some() {
+            fs::create_dir_all(scratch).and_then(|()| fs::write(scratch.join(NETWORK_MARKER), ""))?;
+        }
+        match spec.sandbox.mode {
+            SandboxMode::None => Ok((self.unconfined(run).await?, None)),
+            SandboxMode::Os => {
+                self.confined(run).await.map(|(finished, layout)| (finished, Some(layout))).map_err(not_run)
+            }
+        }
     }
 
     fn limits(&self) -> Limits {
@@ -94,35 +108,44 @@ impl Toolbox {
         Limits::new(&spec.sandbox.limits, [state, scratch].into_iter().chain(&self.setup.writable_places()))
     }
 
-    async fn unconfined(&self, script: &str, subject: Subject, limit: Duration) -> Result<Finished> {
+    async fn unconfined(&self, Run { script, subject, time_limit, site, .. }: Run) -> Result<Finished> {
         subject.may_write(Level::Public).map_err(|refusal| {
             Problem::Refused(format!("with no sandbox, a command can write anywhere: {refusal}. Ask a teammate."))
         })?;
         let Setup { spec, environment, .. } = &*self.setup;
-        let (ordinary, passed) =
-            (environment.storable(), environment.only(spec.sandbox.env.iter().map(String::as_str)));
-        let command = sandbox::unconfined(script, &spec.workspace, &ordinary.iter().chain(passed.iter()).collect());
-        Ok(self.jobs.task(|stop| sandbox::run(command, limit, self.limits(), stop.asked())).await?)
+        let passed = environment.only(spec.sandbox.env.iter().map(String::as_str));
+        let (folder, repointed) = self.jobs.blocking(move |_| (site.files.path.clone(), site.repointed())).await;
+        let variables = [environment.storable(), passed, repointed];
+        let command = sandbox::unconfined(&script, &folder, &variables.iter().flat_map(|it| it.iter()).collect());
+        Ok(self.jobs.task(|stop| sandbox::run(command, time_limit, self.limits(), stop.asked())).await?)
     }
 
-    async fn confined(&self, script: String, level: Level, limit: Duration) -> io::Result<(Finished, Layout)> {
-        let (setup, workspace, commands) = (self.setup.clone(), self.workspace().await?, self.commands.clone());
-        let pass = workspace.gate.enter(level).await;
+    async fn confined(&self, run: Run) -> io::Result<(Finished, Layout)> {
+        let (setup, commands, time_limit) = (self.setup.clone(), self.commands.clone(), run.time_limit);
+        let level = run.subject.taint();
+        // The command holds it too: its processes end only a moment after its caller has given up on it.
+        let pass = Arc::clone(&run.pass);
         let prepare = self.jobs.blocking(move |stop| {
-            let mut plan = commands.machine(&setup, level)?;
-            let layout = Layout::add_to(&mut plan, &setup, &workspace, level, &|time| commands.ran_at(time), stop)?;
-            io::Result::Ok((plan.confine(&script)?, layout))
+            let mut plan = commands.homes.plan(&setup, run.home, level, stop)?;
+            let uses_git = run.script.contains("git ");
+            let layout =
+                run.site.add_to(&mut plan, level, &run.permit, uses_git, &|time| commands.ran_at(time), stop)?;
+            io::Result::Ok((plan.confine(&run.script)?, layout))
         });
         let (command, layout) = prepare.await?;
         let (commands, limits) = (Arc::clone(&self.commands), self.limits());
         let run = self.jobs.task(|stop| async move {
             // File times come from a clock that may be a tick behind.
             let started = SystemTime::now() - Duration::from_millis(10);
-            let finished = sandbox::run(command, limit, limits, stop.asked()).await;
+            let finished = sandbox::run(command, time_limit, limits, stop.asked()).await;
             commands.runs.lock().unwrap_or_else(PoisonError::into_inner).push(started..SystemTime::now());
             drop(pass);
             Ok((finished?, layout))
         });
         run.await
     }
+}
+
+pub fn not_run(error: io::Error) -> Problem {
+    Problem::Failed(format!("The command could not be run: {error}."))
 }

@@ -4,11 +4,10 @@ use std::path::Path;
 
 use super::layout::Layout;
 use crate::{
+    changes::listed,
     classification::{Level, Subject},
     sandbox::{End, Finished},
 };
-
-const MAX_NAMED: usize = 8;
 
 pub fn describe(script: &str, finished: &Finished, layout: Option<&Layout>, subject: Subject) -> String {
     let output = finished.output.to_string();
@@ -32,7 +31,7 @@ pub fn describe(script: &str, finished: &Finished, layout: Option<&Layout>, subj
             notes.extend(git(layout));
         }
         if failed && output.contains(".lock': Read-only file system") {
-            notes.push("Git can only read here. Use mv and rm, and to undo: git diff FILE | git apply -R.".into());
+            notes.push("Git can only read here. Use mv and rm. To take back a change, edit the file: it may hold other people's work too.".into());
         } else if failed {
             notes.extend(limits(layout, subject.taint()));
         }
@@ -80,14 +79,4 @@ fn limits(layout: &Layout, level: Level) -> Vec<String> {
          {settings} in the spec's [sandbox]."
     ));
     notes
-}
-
-fn listed(names: impl Iterator<Item = String>) -> String {
-    let mut names: Vec<_> = names.collect();
-    if names.len() > MAX_NAMED {
-        let more = names.len() - MAX_NAMED;
-        names.truncate(MAX_NAMED);
-        names.push(format!("{more} more"));
-    }
-    names.join(", ")
 }

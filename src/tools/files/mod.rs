@@ -1,5 +1,6 @@
 //! The `read` and `write` tools. All of them block.
 
+mod diff;
 mod form;
 mod list;
 mod preview;
@@ -18,6 +19,7 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
+    changes::Changes,
     classification::{Level, Subject},
     jobs::Stop,
     spec::TeamSpec,
@@ -31,6 +33,9 @@ const MAX_EDITED_BYTES: u64 = 16 << 20;
 /// One call of a file tool. Whatever it learns raises `subject` first.
 pub struct FileCall<'a> {
     pub spec: &'a TeamSpec,
+    pub changes: &'a Arc<Changes>,
+    /// The member's `writes`.
+    pub writes: Option<&'a [String]>,
     pub workspace: &'a Workspace,
     pub stop: &'a Stop,
     pub subject: &'a mut Subject,

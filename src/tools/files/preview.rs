@@ -7,8 +7,7 @@ use crate::{
     classification::{Level, Subject},
     conversation::FilePreview,
     jobs::Stop,
-    spec::TeamSpec,
-    tools::{Seen, workspace::Workspace},
+    tools::{Seen, Setup, workspace::Workspace},
 };
 
 const MAX_FILES: usize = 200;
@@ -17,7 +16,7 @@ const WORDS: usize = 24;
 const MAX_CHARACTERS: usize = 200;
 
 /// Reads as a member with a `PUBLIC` ceiling would, so that anyone may be shown the result.
-pub fn preview(spec: &TeamSpec, workspace: &Workspace, stop: &Stop) -> Vec<FilePreview> {
+pub fn preview(Setup { spec, changes, .. }: &Setup, workspace: &Workspace, stop: &Stop) -> Vec<FilePreview> {
     let (mut subject, seen) = (Subject::new(Level::Public), Seen::new());
     let Ok(walk) = Walk::new(workspace, Path::new(""), subject, stop) else { return Vec::new() };
     let files = std::iter::from_fn(|| walk.next_batch()).flat_map(|(_, batch)| {
@@ -30,7 +29,8 @@ pub fn preview(spec: &TeamSpec, workspace: &Workspace, stop: &Stop) -> Vec<FileP
         !hidden && !workspace.is_spec(path)
     };
     let files = files.take(MAX_TRIED).filter(is_material).filter_map(|path| path.to_str().map(String::from));
-    let mut call = FileCall { spec, workspace, stop, subject: &mut subject, seen: &seen, saw: &mut None };
+    let mut call =
+        FileCall { spec, changes, writes: None, workspace, stop, subject: &mut subject, seen: &seen, saw: &mut None };
     let previews = spec.inputs.keys().map(|name| format!("input:{name}")).chain(files).filter_map(|path| {
         let text = call.read_lines(&path, 1, u64::MAX).ok()?;
         let words = text.split_whitespace().take(WORDS).collect::<Vec<_>>().join(" ");

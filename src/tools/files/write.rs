@@ -94,7 +94,11 @@ impl FileCall<'_> {
         }
         self.stop.check()?;
         self.workspace.note_own(&place.path, &change.content).map_err(failed)?;
-        self.save(&place.path, level, &change.content, old.map(|(_, metadata)| metadata)).map_err(failed)?;
+        self.changes.note_written(&place.path, self.stop).map_err(failed)?;
+        let run = self.changes.tool_starts(self.stop).map_err(failed)?;
+        let saved = self.save(&place.path, level, &change.content, old.map(|(_, metadata)| metadata));
+        run.end(self.stop);
+        saved.map_err(failed)?;
         *self.saw = change.is_known.then(|| (key, version(&change.content)));
         Ok(change.report)
     }
@@ -108,6 +112,9 @@ impl FileCall<'_> {
         if is_git(&place.path) || self.workspace.is_spec(&place.path) {
             let what = if is_git(&place.path) { "part of .git" } else { "part of this team's definition" };
             return Err(Problem::Refused(format!("{typed} is {what}. Say what the user should change there.")));
+        }
+        if let Err(why) = self.changes.permit(self.writes, self.stop)?.check(&place.path, false) {
+            return Err(Problem::Refused(format!("you can't write {typed}: {why}. Say what should change there.")));
         }
         let labels = &self.workspace.labels;
         let naming = labels.naming(&place.path, place.is_dir());

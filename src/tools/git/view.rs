@@ -38,7 +38,6 @@ pub struct View {
 impl View {
     /// Makes `git diff` show these untracked files, in place of those of the last call. They are relative to the
     /// workspace. Every command of the view's level can read their names.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn show_as_new(&self, paths: &[PathBuf], stop: &Stop) -> io::Result<()> {
         self.new_files.mark(paths, stop)
     }

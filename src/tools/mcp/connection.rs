@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    process::{Command, Stdio},
+    process::Stdio,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -21,12 +21,13 @@ use tokio::{io::AsyncReadExt, process::ChildStderr, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
+use super::program::fill;
 use crate::{
     environment::Environment,
     network,
-    sandbox::{self, ProcessTree},
+    sandbox::ProcessTree,
     spec::{McpServerSpec, McpTransport},
-    tools::Setup,
+    tools::Toolbox,
 };
 
 /// Time enough for `npx` or `uvx` to download a server.
@@ -50,7 +51,8 @@ struct Program {
 
 impl Connection {
     /// An error completes the sentence "The server …".
-    pub async fn open(server: &McpServerSpec, setup: &Setup) -> Result<Self, String> {
+    pub async fn open(name: &str, server: &McpServerSpec, toolbox: &Toolbox) -> Result<Self, String> {
+        let setup = &toolbox.setup;
         if let Some(name) = server.variables.iter().find(|name| setup.environment.get(name).is_none()) {
             return Err(format!("needs {name}, which is not set. The user must set it, and resume the team"));
         }
@@ -61,8 +63,12 @@ impl Connection {
                 let session = timeout(limit, over_http(url, headers, &setup.environment)).await.unwrap_or_else(late)?;
                 Ok(Self { session, program: None })
             }
-            McpTransport::Stdio { command, args, env, .. } => {
-                let mut tree = spawn(command, args, env, setup)?;
+            McpTransport::Stdio { command: program, .. } => {
+                let command = toolbox.server_command(name, server).await;
+                let mut command = command.map_err(|error| format!("can't start: {error}"))?;
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+                let mut tree =
+                    ProcessTree::spawn(command).map_err(|error| format!("can't start: {program}: {error}"))?;
                 let pipes = tree.child.stdout.take().zip(tree.child.stdin.take()).ok_or("has no stdio")?;
                 let program = Program::watch(tree);
                 let greet = async { client().serve(pipes).await.map_err(|error| format!("did not start ({error})")) };
@@ -126,22 +132,6 @@ fn client() -> ClientConfig {
     )
 }
 
-fn spawn(name: &str, args: &[String], env: &BTreeMap<String, String>, setup: &Setup) -> Result<ProcessTree, String> {
-    let Setup { spec, environment, .. } = setup;
-    let program = match name.contains('/') {
-        true => name.into(),
-        false => sandbox::find_program(name, environment, &setup.writable_places()).ok_or_else(|| {
-            format!("can't start: {name} is not on PATH, outside the workspace. Install it, or give its full path")
-        })?,
-    };
-    let mut command = Command::new(&program);
-    command.args(args.iter().map(|arg| fill(arg, environment))).current_dir(&spec.workspace);
-    command.env_clear().envs(environment.ordinary().iter()).envs(environment.network().iter());
-    command.envs(env.iter().map(|(name, value)| (name, fill(value, environment))));
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    ProcessTree::spawn(command).map_err(|error| format!("can't start: {}: {error}", program.display()))
-}
-
 async fn over_http(
     url: &Url,
     headers: &BTreeMap<String, String>,
@@ -169,13 +159,4 @@ fn cause_of(error: &ClientInitializeError) -> String {
         Some(StreamableHttpError::Client(error)) => network::root_cause(error),
         _ => network::root_cause(error),
     }
-}
-
-/// Puts each variable's value in place of its `${NAME}`.
-fn fill(text: &str, environment: &Environment) -> String {
-    let mut parts = text.split("${");
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts
-        .filter_map(|part| part.split_once('}'))
-        .fold(start, |filled, (name, rest)| filled + environment.get(name).unwrap_or_default() + rest)
 }

@@ -1,21 +1,27 @@
 //! MCP servers as tools. Each is a source and a destination at its level, and is started again if it has gone.
 
 mod connection;
+mod program;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents, Tool},
 };
 use serde_json::Value;
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{
+    sync::{Mutex, RwLock},
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::connection::Connection;
 use super::{
-    Setup, Survey,
+    Setup, Survey, Toolbox,
     arguments::Arguments,
     files::PAGE_BYTES,
+    gate::{Gate, Pass},
     problem::{Problem, Result},
     workspace::version,
 };
@@ -32,19 +38,33 @@ pub struct Servers(BTreeMap<String, Server>);
 struct Server {
     name: String,
     spec: McpServerSpec,
-    connection: Mutex<Option<Connection>>,
+    connection: Arc<Mutex<Option<Connection>>>,
+    /// Shared by the calls in flight.
+    in_use: Arc<RwLock<()>>,
+    /// For a server in the sandbox: the task that ends it when work at another level needs the workspace.
+    warden: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Servers {
     pub fn new(setup: &Setup) -> Self {
         let server = |(name, spec): (&String, &McpServerSpec)| {
-            (name.clone(), Server { name: name.clone(), spec: spec.clone(), connection: Mutex::default() })
+            (
+                name.clone(),
+                Server {
+                    name: name.clone(),
+                    spec: spec.clone(),
+                    connection: Arc::default(),
+                    in_use: Arc::default(),
+                    warden: Mutex::default(),
+                },
+            )
         };
         Self(setup.spec.mcp_servers.iter().map(server).collect())
     }
 
-    pub async fn survey(&self, setup: &Setup) -> std::result::Result<Survey, String> {
-        let lists = futures::future::join_all(self.0.values().map(|server| server.tools(setup))).await;
+    pub async fn survey(&self, toolbox: &Toolbox) -> std::result::Result<Survey, String> {
+        let setup = &toolbox.setup;
+        let lists = futures::future::join_all(self.0.values().map(|server| server.tools(toolbox))).await;
         let mut survey = Survey::default();
         for (server, tools) in self.0.values().zip(lists) {
             let tools = tools.map_err(|why| server.scrub(format!("the MCP server {} {why}", server.name), setup))?;
@@ -59,39 +79,67 @@ impl Servers {
         Ok(survey)
     }
 
-    pub async fn call(
+    pub async fn shut_down(&self) {
+        let end = async |server: &Server| {
+            server.close(|_| true).await;
+            server.warden.lock().await.take();
+        };
+        futures::future::join_all(self.0.values().map(end)).await;
+    }
+}
+
+impl Toolbox {
+    pub(super) async fn call_server(
         &self,
         offered: &str,
         arguments: Arguments,
         subject: &mut Subject,
         survey: &Survey,
-        setup: &Setup,
     ) -> Result<String> {
-        let found = survey.mcp_names.get(offered).and_then(|(server, tool)| Some((self.0.get(server)?, tool)));
+        let found = survey.mcp_names.get(offered).and_then(|(server, tool)| Some((self.servers.0.get(server)?, tool)));
         let (server, tool) = found.ok_or_else(|| Problem::Failed(format!("There is no tool named {offered}.")))?;
         let allowed = subject.may_write(server.spec.level).and_then(|()| subject.raise(server.spec.level));
         allowed.map_err(|refusal| Problem::unreadable(&server.name, refusal))?;
-        let result = server.call(tool, arguments, setup).await;
+        let (call, setup) = (server.call(tool, arguments, self), &self.setup);
+        let result = if setup.shares_files_with(&server.spec) { self.as_tool(call).await?.0 } else { call.await };
         let result =
             result.map_err(|why| Problem::Failed(server.scrub(format!("The server {} {why}.", server.name), setup)))?;
         let failed = result.is_error == Some(true);
         let text = server.scrub(text_of(result), setup);
         if failed { Err(Problem::Failed(text)) } else { Ok(text) }
     }
-
-    pub async fn shut_down(&self) {
-        futures::future::join_all(self.0.values().map(|server| server.close(|_| true))).await;
-    }
 }
 
 impl Server {
-    async fn peer(&self, setup: &Setup) -> std::result::Result<Peer<RoleClient>, String> {
+    /// The server is not ended for as long as the second part is held.
+    async fn peer(&self, toolbox: &Toolbox) -> std::result::Result<(Peer<RoleClient>, impl Sized), String> {
+        let gate = toolbox.setup.confines(&self.spec).then(|| Gate::of(&toolbox.setup.spec.workspace));
+        let pass = match &gate {
+            Some(gate) => Some(gate.enter(self.spec.level).await),
+            None => None,
+        };
+        let in_use = self.in_use.read().await;
         self.close(|connection| !connection.is_alive()).await;
         let mut slot = self.connection.lock().await;
-        match &*slot {
-            Some(connection) => Ok(connection.peer()),
-            None => Ok(slot.insert(Connection::open(&self.spec, setup).await?).peer()),
+        if let Some(connection) = &*slot {
+            return Ok((connection.peer(), in_use));
         }
+        let peer = slot.insert(Connection::open(&self.name, &self.spec, toolbox).await?).peer();
+        *self.warden.lock().await = gate.zip(pass).map(|(gate, pass)| self.end_when_in_the_way(gate, pass));
+        Ok((peer, in_use))
+    }
+
+    /// A sandbox hides only what was there when it started. The next call starts the server again.
+    fn end_when_in_the_way(&self, gate: Arc<Gate>, pass: Pass) -> AbortOnDropHandle<()> {
+        let (connection, in_use) = (Arc::clone(&self.connection), Arc::clone(&self.in_use));
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            gate.until_wanted().await;
+            let _alone = in_use.write().await;
+            if let Some(connection) = connection.lock().await.take() {
+                connection.close().await;
+            }
+            drop(pass);
+        }))
     }
 
     async fn close(&self, condition: fn(&mut Connection) -> bool) -> String {
@@ -101,8 +149,8 @@ impl Server {
         }
     }
 
-    async fn tools(&self, setup: &Setup) -> std::result::Result<Vec<Tool>, String> {
-        let peer = self.peer(setup).await?;
+    async fn tools(&self, toolbox: &Toolbox) -> std::result::Result<Vec<Tool>, String> {
+        let (peer, _in_use) = self.peer(toolbox).await?;
         Ok(self.answer(peer.list_all_tools_with_max_pages(MAX_PAGES)).await?.items)
     }
 
@@ -111,10 +159,11 @@ impl Server {
         &self,
         tool: &str,
         arguments: Arguments,
-        setup: &Setup,
+        toolbox: &Toolbox,
     ) -> std::result::Result<CallToolResult, String> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments.0);
-        self.answer(self.peer(setup).await?.call_tool(request)).await
+        let (peer, _in_use) = self.peer(toolbox).await?;
+        self.answer(peer.call_tool(request)).await
     }
 
     async fn answer<T>(

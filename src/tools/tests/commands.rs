@@ -6,7 +6,7 @@ use super::*;
 async fn a_command_reports_its_output_and_how_it_ended() {
     let site = Site::with(&[]);
     let mut member = site.member("");
-    assert!(member.toolbox.survey(Clearance::FULL).await.unwrap().1.is_empty());
+    assert!(member.toolbox.try_sandbox(Clearance::FULL).await.unwrap().is_empty());
     assert_eq!(member.run("echo out; echo err >&2; echo kept > /tmp/a; echo too > ~/b").await.done(), "out\nerr");
     assert_eq!(member.run("cat /tmp/a ~/b; cat").await.done(), "kept\ntoo");
     member.run("true").await.shows("no output");
@@ -96,7 +96,7 @@ async fn no_name_makes_a_new_file_lower_than_the_command() {
         member.teammate(Level::Public).read(path).await.lacks(SECRET);
     }
     let anywhere = site.member("classification = { default = 'INTERNAL', PUBLIC = ['*.md'] }");
-    assert!(anywhere.toolbox.survey(Clearance::FULL).await.unwrap().1[0].contains("*.md"));
+    assert!(anywhere.toolbox.try_sandbox(Clearance::FULL).await.unwrap()[0].contains("*.md"));
     anywhere.teammate(Level::Internal).run("cp secret.txt leak.md").await.fails("Read-only");
 }
 
@@ -188,11 +188,12 @@ async fn what_a_command_made_the_next_can_remove() {
 async fn verify_runs_at_its_level() {
     let site = Site::with(&[("finance/q3.txt", SECRET)]);
     let verify = |keys: &str| site.toolbox(site.spec(&format!("{FINANCE}\nverify = {keys}")));
-    assert!(verify("'test -f team.toml'").verify().await.is_ok());
-    assert_eq!(verify("'cat finance/q3.txt'").verify().await.unwrap_err().level(), Level::Public);
+    let failure = |verified| if let Verified::Failed(output) = verified { output } else { panic!("it did not fail") };
+    assert!(matches!(verify("'test -f team.toml'").verify().await, Verified::Passed));
+    assert_eq!(failure(verify("'cat finance/q3.txt'").verify().await).level(), Level::Public);
     let high = verify("{ command = 'cat finance/q3.txt; false', classification = 'CONFIDENTIAL' }");
     let mut reader = Subject::new(Level::Confidential);
-    assert!(high.verify().await.unwrap_err().read_by(&mut reader).unwrap().contains(SECRET));
+    assert!(failure(high.verify().await).read_by(&mut reader).unwrap().contains(SECRET));
     assert_eq!(reader.taint(), Level::Confidential);
 }
 

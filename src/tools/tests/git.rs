@@ -65,7 +65,7 @@ async fn a_higher_history_is_kept_back_and_diff_still_works() {
     let site = Site::with(&[("a.txt", "old\n"), ("finance/merger.txt", SECRET)]);
     site.shell(COMMIT);
     let mut member = site.member(FINANCE);
-    let note = member.toolbox.survey(Clearance::FULL).await.unwrap().1.remove(0);
+    let note = member.toolbox.try_sandbox(Clearance::FULL).await.unwrap().remove(0);
     assert!(note.contains("finance/merger.txt") && note.contains(r#"PUBLIC = [".git"]"#), "{note}");
     member.run("echo new > a.txt; git diff HEAD").await.shows("-old\n+new").shows("its history is CONFIDENTIAL");
     member.run(DUMP).await.lacks(SECRET).lacks("merger");
@@ -280,7 +280,15 @@ async fn the_view_works_where_the_workspace_has_another_path() {
         let view = member.view().await;
         view.mount_at(&mut plan, &elsewhere.join(".git"));
         let command = plan.confine(&format!("git diff; {CHECK}")).unwrap();
-        let output = sandbox::run(command, Duration::from_secs(30), Stop::default().asked()).await.unwrap().output;
+        let output = sandbox::run(
+            command,
+            Duration::from_secs(30),
+            sandbox::Limits::new(&settings.limits, [&site.work]),
+            Stop::default().asked(),
+        )
+        .await
+        .unwrap()
+        .output;
         assert!(output.to_string().contains("-old\n+new") && output.to_string().contains("whole"), "{output}");
     }
 }

@@ -11,7 +11,7 @@ const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_server.
 
 async fn member_with(site: &Site, server: &str) -> Result<Member, String> {
     let mut member = site.member(&format!("{FINANCE}\n[mcp_servers.notes]\n{server}\n---\ntools = ['notes']"));
-    member.survey = member.toolbox.survey(Clearance::FULL).await?.0;
+    member.survey = member.toolbox.survey().await?;
     Ok(member)
 }
 

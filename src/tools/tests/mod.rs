@@ -17,8 +17,9 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Caller, Seen, Setup, Survey, Toolbox, Verdict};
+use super::{Caller, Seen, Setup, Survey, Toolbox, Verdict, Verified};
 use crate::{
+    changes::Changes,
     classification::{Clearance, Level, Subject},
     conversation::ToolCall,
     environment::Environment,
@@ -87,7 +88,9 @@ impl Site {
 
     fn toolbox(&self, spec: TeamSpec) -> Toolbox {
         let (state, scratch) = (self.state.clone(), self.state.join("scratch"));
-        Toolbox::new(Setup { spec: Arc::new(spec), environment: self.environment(), state, scratch })
+        let (spec, environment) = (Arc::new(spec), self.environment());
+        let changes = Arc::new(Changes::new(uuid::Uuid::new_v4(), &state, &scratch, &spec, None, &environment));
+        Toolbox::new(Setup { spec, environment, state, scratch, changes })
     }
 
     fn member(&self, keys: &str) -> Member {
@@ -116,7 +119,7 @@ impl Member {
 
     async fn call(&mut self, name: &str, arguments: Value) -> Said {
         let call = ToolCall { id: "1".into(), name: name.into(), arguments: arguments.to_string(), fault: None };
-        let caller = Caller { subject: self.subject, seen: Arc::new(self.seen.clone()) };
+        let caller = Caller { member: 0, subject: self.subject, seen: Arc::new(self.seen.clone()) };
         let outcome = self.toolbox.run(&call, caller, &self.survey).await;
         self.seen.extend(outcome.saw);
         Said(outcome.verdict, outcome.output.read_by(&mut self.subject).unwrap())

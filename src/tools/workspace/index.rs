@@ -11,6 +11,7 @@ use std::{
 
 use super::{Grade, Stamp, Workspace, draft_level, is_git};
 use crate::{
+    changes::runs_by_itself,
     classification::Level,
     jobs::{Stop, side_by_side},
 };
@@ -52,10 +53,12 @@ struct Folder {
     /// The files that may not.
     notable: Vec<(PathBuf, u64)>,
     closed: Vec<(PathBuf, bool)>,
+    /// What would run by itself later.
+    guarded: Vec<PathBuf>,
 }
 
 impl Index {
-    pub fn refresh(&mut self, workspace: &Workspace, stop: &Stop) -> io::Result<Arc<Marks>> {
+    pub fn read_changed_folders(&mut self, workspace: &Workspace, stop: &Stop) -> io::Result<()> {
         self.unread.extend(self.stale(workspace)?.into_iter().rev());
         if self.folders.is_empty() {
             self.unread.push(PathBuf::new());
@@ -65,7 +68,15 @@ impl Index {
             self.last = None;
             self.read_next(workspace);
         }
+        Ok(())
+    }
 
+    pub fn guarded(&self) -> Vec<PathBuf> {
+        self.folders.values().flat_map(|folder| &folder.guarded).cloned().collect()
+    }
+
+    pub fn refresh(&mut self, workspace: &Workspace, stop: &Stop) -> io::Result<Arc<Marks>> {
+        self.read_changed_folders(workspace, stop)?;
         let by_name = self.marks(workspace, stop);
         if let Some((_, marks)) = self.last.as_ref().filter(|(last, _)| *last == by_name) {
             return Ok(marks.clone());
@@ -179,6 +190,7 @@ impl Folder {
         for entry in fs::read_dir(absolute)? {
             let entry = entry?;
             let (path, Ok(kind)) = (path.join(entry.file_name()), entry.file_type()) else { continue };
+            folder.guarded.extend(runs_by_itself(&path).then(|| path.clone()));
             if kind.is_symlink() {
                 continue;
             }

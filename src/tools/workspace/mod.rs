@@ -5,6 +5,7 @@ mod resolve;
 mod stamp;
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -29,11 +30,16 @@ const SNIFFED_BYTES: u64 = 1 << 20;
 /// Starts the name of a file that is still being written; its level follows.
 pub const DRAFT_PREFIX: &str = ".triggerfish-draft-";
 
+/// Each path, with its target if it is a link: a mount can't keep a link from being replaced.
+pub type Guarded = BTreeMap<PathBuf, Option<PathBuf>>;
+
 pub struct Workspace {
     pub path: PathBuf,
     pub labels: PathLabels,
-    pub repository: Option<Repository>,
+    pub repository: Option<Arc<Repository>>,
     pub gate: Arc<Gate>,
+    /// The path at which commands see it, which models then use too.
+    alias: PathBuf,
     /// The state folder, folded, if it lies inside.
     state: Option<PathBuf>,
     /// The spec's files that lie inside, folded.
@@ -78,7 +84,8 @@ impl Workspace {
         let state = fs::canonicalize(&setup.state).unwrap_or_else(|_| setup.state.clone());
         Ok(Self {
             labels: PathLabels::new(&setup.spec.labels).map_err(io::Error::other)?,
-            repository: Repository::find(setup),
+            repository: Repository::find(setup).map(Arc::new),
+            alias: setup.changes.origin(),
             state: inside(&state).map(PathBuf::from),
             sources: setup.spec.sources.iter().filter_map(|source| inside(source)).collect(),
             own_fixtures: setup.scratch.join("fixtures"),
@@ -136,6 +143,19 @@ impl Workspace {
     /// Every place that differs from the folder that holds it, as of now.
     pub fn marks(&self, stop: &Stop) -> io::Result<Arc<Marks>> {
         self.index.lock().unwrap_or_else(PoisonError::into_inner).refresh(self, stop)
+    }
+
+    /// What would run by itself later, `hooks` included, as of the last look at [`Workspace::marks`].
+    pub fn guarded(&self, hooks: &[PathBuf]) -> Guarded {
+        let by_name = self.index.lock().unwrap_or_else(PoisonError::into_inner).guarded();
+        let paths = by_name.into_iter().chain(hooks.iter().filter(|hook| self.exists(hook)).cloned());
+        paths.map(|path| (path.clone(), fs::read_link(self.path.join(path)).ok())).collect()
+    }
+
+    /// The same, as of now.
+    pub fn guarded_now(&self, hooks: &[PathBuf], stop: &Stop) -> io::Result<Guarded> {
+        self.index.lock().unwrap_or_else(PoisonError::into_inner).read_changed_folders(self, stop)?;
+        Ok(self.guarded(hooks))
     }
 
     /// The level of a path in a `.git`. The history of a nested repository is not looked into.

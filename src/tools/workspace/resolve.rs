@@ -85,7 +85,12 @@ impl Workspace {
                 part => plain.push(part),
             }
         }
-        plain.strip_prefix(&self.path).ok().filter(|path| !self.is_state(path)).map(Path::to_owned)
+        plain
+            .strip_prefix(&self.path)
+            .or_else(|_| plain.strip_prefix(&self.alias))
+            .ok()
+            .filter(|path| !self.is_state(path))
+            .map(Path::to_owned)
     }
 
     /// Opened for each use, so that an idle team holds no descriptor.
