@@ -1,4 +1,5 @@
-//! Times `search_files` against `rg`, and a sandboxed `true` against bare `bwrap`, in trees of 10,000 and 100,000 files.
+//! Times checkpoints against git, `search_files` against `rg`, and a sandboxed `true` against bare `bwrap`, in trees of
+//! 10,000 and 100,000 files.
 //!
 //! `cargo bench --bench tools`, with `rg` and `bwrap` on `PATH`. A tool is timed from outside, as a model meets it: from
 //! the reply that calls it to the request that holds its result, so storing each step is counted too.
@@ -65,6 +66,7 @@ fn main() {
             if request.step() > ROUNDS { disband("Done.") } else { (case.call)(request.step()) }
         });
         world.spec("");
+        time_checkpoints(&world, files);
         for case in &CASES {
             let peer = median((0..ROUNDS).map(|_| time_peer(&world, case.peer)));
             *script.lock().unwrap() = (case, Vec::new());
@@ -72,14 +74,39 @@ fn main() {
             let times: Vec<_> = script.lock().unwrap().1.windows(2).map(|pair| pair[1] - pair[0]).collect();
             let [first, then, peer] =
                 [times[0], median(times[1..].iter().copied()), peer].map(|time| time.as_secs_f64() * 1000.0);
-            println!(
-                "{files:>7}  {:<26}{first:>9.1}{then:>9.1}{peer:>9.1}{:>7.2}  {}",
-                case.name,
-                then / peer,
-                case.peer
-            );
+            print_row(files, case.name, &format!("{first:.1}"), then, peer, case.peer);
         }
     }
+}
+
+fn print_row(files: usize, work: &str, first: &str, then: f64, peer: f64, line: &str) {
+    println!("{files:>7}  {work:<26}{first:>9}{then:>9.1}{peer:>9.1}{:>7.2}  {line}", then / peer);
+}
+
+/// A checkpoint is timed as all of a `create`, with the daemon running, for a team that has only `write`.
+fn time_checkpoints(world: &World, files: usize) {
+    let other = World::new();
+    other.member_with("lead", "tools = ['write']", |_| disband("Done."));
+    other.spec(&format!("workspace = {:?}", world.work));
+    other.run(&["list"]).exits(0);
+    let create = || {
+        let (mut command, started) = (other.command(&["create", "team.toml"]).into_command(), Instant::now());
+        assert!(command.output().unwrap().status.success());
+        let time = started.elapsed();
+        other.run(&["wait", "crew"]).exits(0);
+        time
+    };
+    let milliseconds = |time: Duration| time.as_secs_f64() * 1000.0;
+    let first = milliseconds(create());
+    print_row(files, "first checkpoint", "", first, milliseconds(time_peer(world, "git add -A")), "git add -A");
+    let commit = "git rm -q --cached .env && git -c user.name=u -c user.email=u@localhost -c gc.auto=0 commit -qm all";
+    world.shell(&format!("{commit} && sleep 1 && git status && sync")).run().exits(0);
+    let edit = |round| world.write("p0/m0/f0.rs", format!("// {round}\n"));
+    let later = milliseconds(median((0..ROUNDS).inspect(|round| edit(*round)).map(|_| create())));
+    let status = milliseconds(median((0..ROUNDS).map(|_| time_peer(world, "git status"))));
+    print_row(files, "later checkpoint", "", later, status, "git status");
+    // So that the tools are timed without a history.
+    world.shell("rm -rf .git && git init -q && sync").run().exits(0);
 }
 
 /// Files of 1 KB, with a secret to hide and rules to ignore by, as in a real project.

@@ -48,7 +48,7 @@ fn mend(more: &[&str]) -> World {
     let told = |role, step: usize| world.models.requests(role)[step].news();
     assert!(told("coder", 1).contains("adds ... FAILED"), "{}", told("coder", 1));
     assert!(told("coder", 2).contains("Exit code 0"), "{}", told("coder", 2));
-    for part in ["?? .env.example", "+pub fn add(a: u8, b: u8) -> u8 { a + b }", "Add otters"] {
+    for part in ["+KEY=", "+pub fn add(a: u8, b: u8) -> u8 { a + b }", "Add otters"] {
         assert!(told("reviewer", 1).contains(part), "{}", told("reviewer", 1));
     }
     assert_eq!(world.events("crew", "refused"), [""; 0]);

@@ -99,7 +99,7 @@ fn a_subagent_starts_fresh_and_read_only_and_its_result_taints_its_parent() {
     assert_eq!((team["aggregate_taint"].as_str(), team["usage"]["model_calls"].as_u64()), (Some("INTERNAL"), Some(4)));
     assert_eq!(team["members"][0]["last_output"], "A thought of my own.");
     let first = &world.models.requests("lead")[1];
-    assert_eq!((first.step(), first.tools()), (0, vec!["read_file", "list_directory", "search_files"]));
+    assert_eq!((first.step(), first.tools()), (0, vec!["read_file", "list_directory", "search_files", "team_diff"]));
     assert!(first.heard().contains("Look in the river."));
 }
 

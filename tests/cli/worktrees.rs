@@ -112,11 +112,16 @@ fn the_spec_cannot_be_changed_on_the_branch() {
 fn a_clearance_withholds_the_names_of_higher_files() {
     let world = World::new();
     world.write("finance/merger.txt", "");
-    world.member("lead", steps([disband("Done.")]));
-    let verify = "verify = { command = 'touch finance/layoffs.txt', classification = 'CONFIDENTIAL' }";
-    commit_with_spec(&world, &format!("{verify}\nclassification.CONFIDENTIAL = ['finance/']"));
+    let write = call("write_file", json!({ "path": "finance/layoffs.txt", "content": "All of them.\n" }));
+    world.member_with("lead", "tools = ['write']", steps([write, disband("Done.")]));
+    commit_with_spec(&world, "verify = 'true'\nclassification.CONFIDENTIAL = ['finance/']");
     let run = |clearance| world.run(&["run", "team.toml", "--worktree", "--clearance", clearance]).exits(0);
     let public = run("PUBLIC").says(".git is CONFIDENTIAL").stderr;
-    assert!(!public.contains("merger.txt") && public.contains("[withheld: CONFIDENTIAL]"), "{public}");
+    assert!(
+        !public.contains("merger.txt")
+            && !public.contains("layoffs.txt |")
+            && public.contains("[withheld: CONFIDENTIAL]"),
+        "{public}"
+    );
     run("CONFIDENTIAL").says("its history holds finance/").says("finance/layoffs.txt |");
 }

@@ -26,7 +26,7 @@ fn watching(roles: &[&str], words: &str) -> State {
         "team_id": uuid::Uuid::nil(), "name": words, "status": "running", "aggregate_taint": "PUBLIC",
         "classification_ceiling": "PUBLIC", "created_at": now, "created_by": "me", "interactive": false,
         "idle_timeout_seconds": 1, "max_lifetime_seconds": 1, "budget": { "max_model_calls": 1, "max_cost_usd": 1 },
-        "usage": usage, "workspace": "/", "notices": [], "members": members.collect::<Vec<_>>(),
+        "usage": usage, "workspace": "/", "changes": [], "notices": [], "members": members.collect::<Vec<_>>(),
     });
     State::new(serde_json::from_value(team).unwrap())
 }

@@ -14,6 +14,7 @@ async fn a_command_reports_its_output_and_how_it_ended() {
     member.run("echo x > ../beside").await.fails("Read-only");
     let long = member.run("seq 100000").await.shows("1\n2\n").shows("bytes left out").shows("\n100000\n").done();
     assert!(long.len() < 25_000);
+    assert_eq!(member.run(r"printf '\033[31mred\033[0m\tand plain'").await.done(), "red\tand plain");
     member.run("yes").await.fails("over 64 MiB");
     member.run("a\0b").await.fails("must be text");
 }
@@ -180,8 +181,10 @@ async fn a_workspace_may_be_in_shared_memory() {
 async fn what_a_command_made_the_next_can_remove() {
     let site = Site::with(&[]);
     let mut member = site.member("");
-    member.run("git init -q made && mkfifo made/pipe").await.done();
-    member.run("git -C made status && rm -r made").await.done();
+    member.run("git init -q target/made && mkfifo target/made/pipe").await.done();
+    member.run("git -C target/made status && rm -r target").await.done();
+    member.run("git init -q made").await.shows("Moved out of the workspace").shows("made/.git");
+    assert_eq!(fs::read_dir(site.work.join("made")).unwrap().count(), 0);
 }
 
 #[tokio::test]

@@ -26,7 +26,14 @@ impl Site {
                 metadata.len()
             }
         }
-        bytes(&self.state) > 256 << 10
+        bytes(&self.state.join("scratch")) > 256 << 10
+    }
+
+    /// Nothing but the test says which of its files are new.
+    fn untracked_member(&self) -> Member {
+        let setup = Setup::clone(&self.toolbox(self.spec("")).setup);
+        let changes = Arc::new(Changes::untracked(&setup.state, &setup.scratch, &setup.spec, &setup.environment));
+        Member::of(Arc::new(Toolbox::new(Setup { changes, ..setup })), Level::Confidential)
     }
 }
 
@@ -53,8 +60,7 @@ async fn git_reads_and_shows_no_login_and_nothing_that_was_never_committed() {
     member.run("echo new > a.txt; git diff; git log --oneline; git branch").await.shows("-old\n+new").shows("* main");
     member.run(DUMP).await.shows("first").lacks(SECRET);
     member.read(".git/config").await.refused("credentials");
-    member.run("git checkout a.txt").await.fails("git apply -R").lacks("write_paths");
-    member.run("git diff a.txt | git apply -R; cat a.txt; echo new > a.txt").await.shows("old");
+    member.run("git checkout a.txt").await.fails("edit the file").lacks("git apply").lacks("write_paths");
     member.run("git commit -am second; mv .git moved; touch .git/hook").await.fails("Read-only");
     site.shell("test $(git rev-list --count HEAD) = 1; git commit -qam theirs");
     member.run("git log --oneline").await.shows("theirs");
@@ -209,7 +215,7 @@ async fn borrowed_files_are_read_only_and_outlast_what_the_user_does_meanwhile()
 async fn diff_shows_the_new_files_that_were_last_named() {
     let site = Site::with(&[("a.txt", "old\n"), (".gitignore", "*.log\n")]);
     site.shell(&format!("{COMMIT}; {GROW}"));
-    let mut member = site.member("");
+    let mut member = site.untracked_member();
     member
         .run("echo new > a.txt; echo one > b.log; mkdir d; echo two > d/c; chmod +x d/c; ln -s a.txt link")
         .await
@@ -244,7 +250,7 @@ async fn odd_names_are_shown_as_new_and_what_git_would_not_add_is_skipped() {
     site.shell("mkdir 'a \"b\"'");
     odd.iter().for_each(|path| fs::write(site.work.join(path), "a").unwrap());
     let others = ["gone", "linked/m.txt", "../module/m.txt", ".git/config", "nested", ""];
-    let mut member = site.member("");
+    let mut member = site.untracked_member();
     member.run("true").await.done();
     member.show_as_new(&[&odd[..], &present.map(Path::new), &others.map(Path::new)].concat()).await;
     let counts = "echo $(git diff --no-renames --name-only --diff-filter=A | wc -l) new, \
@@ -291,4 +297,16 @@ async fn the_view_works_where_the_workspace_has_another_path() {
         .output;
         assert!(output.to_string().contains("-old\n+new") && output.to_string().contains("whole"), "{output}");
     }
+}
+
+#[tokio::test]
+async fn git_diff_shows_the_teams_new_files_to_those_who_may_read_them() {
+    let site = Site::with(&[(".gitignore", "*.log\n"), ("finance/.keep", "")]);
+    site.shell(&format!("{COMMIT}; echo mine > draft.txt"));
+    let mut high = site.member(FINANCE);
+    let mut low = high.teammate(Level::Public);
+    low.run("echo fresh > new.txt; echo noise > a.log").await.done();
+    high.write("finance/merger.txt", SECRET).await.done();
+    low.run(&format!("git diff; {DUMP}")).await.shows("+fresh").lacks("+noise").lacks("+mine").lacks("merger");
+    high.run("git diff").await.shows("+fresh").shows(SECRET);
 }

@@ -34,7 +34,7 @@ async fn tools_come_from_every_page_and_a_server_is_a_source_and_a_destination()
     member.call("notes__note", json!({"text": SECRET})).await.refused("you have read CONFIDENTIAL");
     member.subject = Subject::new(Level::Public);
     member.call("notes__note", json!({})).await.refused("above your ceiling");
-    assert_eq!(site.read("calls").lines().count(), 1);
+    assert_eq!(site.read("../user/calls").lines().count(), 1);
 }
 
 #[tokio::test]

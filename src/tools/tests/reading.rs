@@ -36,7 +36,9 @@ async fn a_huge_file_a_pipe_and_a_link_loop_get_an_answer() {
     site.shell("mkfifo pipe; ln -s b a; ln -s a b");
     let mut member = site.member("");
     member.read("huge").await.shows("read again with offset");
-    member.edit("huge", "needle", "pin").await.fails("16 MiB");
+    member.edit("huge", "needle", "pin").await.refused("too large to back up");
+    fs::File::create(site.work.join("large")).unwrap().set_len(17 << 20).unwrap();
+    member.edit("large", "needle", "pin").await.fails("16 MiB");
     member.read("pipe").await.fails("not an ordinary file");
     member.write("pipe", "x").await.fails("not an ordinary file");
     member.read("a").await.fails("loop");

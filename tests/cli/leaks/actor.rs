@@ -121,6 +121,7 @@ impl Move {
             "open_message" => json!({ "from": self.sealed.last().unwrap_or(&"lead") }),
             "team_status" => json!({}),
             "read_file" => json!({ "path": self.file() }),
+            "team_diff" => json!({ "path": if self.random.bool() { ".".into() } else { self.file() } }),
             "list_directory" => json!({ "path": self.folder() }),
             "search_files" => {
                 let path = if self.random.bool() { ".".into() } else { self.folder() };

@@ -99,11 +99,19 @@ fn check_events(world: &World) {
 }
 
 fn check_outputs(world: &World) {
-    let commands = ["logs crew", "logs crew --json", "logs crew --format markdown", "status crew", "wait crew --json"];
+    let commands = [
+        "logs crew",
+        "logs crew --json",
+        "logs crew --format markdown",
+        "status crew",
+        "wait crew --json",
+        "diff crew",
+        "diff crew --stat",
+    ];
     for (command, clearance) in commands.into_iter().flat_map(|it| (PUBLIC..RESTRICTED).map(move |level| (it, level))) {
         let args: Vec<_> = command.split(' ').chain(["--clearance", LEVELS[clearance]]).collect();
         let shown = world.run(&args);
-        assert!(!shown.stdout.is_empty(), "{shown}");
+        assert!(!shown.stdout.is_empty() || shown.stderr.contains("Withheld"), "{shown}");
         assert_within(clearance, &format!("the output of {command}"), &shown.to_string());
     }
     assert_within(PUBLIC, "the daemon's log", &std::fs::read_to_string(world.home.join("daemon.log")).unwrap());
