@@ -8,10 +8,10 @@ use super::{history::Start, prompts, team_tools};
 use crate::{
     classification::Level,
     conversation::{Colleague, FilePreview, Outline, ToolDef},
-    provider::Facts,
+    provider::ModelInfo,
     spec::{MemberSpec, TeamSpec, ToolGroup},
     team::MemberId,
-    tools::{self, Survey},
+    tools::{self, McpCatalogue},
 };
 
 /// Fixed when the team is created, and stored with it.
@@ -19,8 +19,10 @@ use crate::{
 pub struct Briefing {
     pub spec: Arc<TeamSpec>,
     /// For each key of the spec's `models`.
-    pub facts: BTreeMap<String, Facts>,
-    pub survey: Survey,
+    #[serde(rename = "facts")]
+    pub model_info: BTreeMap<String, ModelInfo>,
+    #[serde(rename = "survey")]
+    pub catalogue: McpCatalogue,
     /// Empty unless a model is in guided mode.
     pub files: Vec<FilePreview>,
 }
@@ -30,8 +32,8 @@ impl Briefing {
         &self.spec.members[id.index()]
     }
 
-    pub fn facts(&self, id: MemberId) -> Facts {
-        self.facts.get(&self.member(id).model).copied().unwrap_or_default()
+    pub fn model_info(&self, id: MemberId) -> ModelInfo {
+        self.model_info.get(&self.member(id).model).copied().unwrap_or_default()
     }
 
     pub(super) fn start(&self, id: MemberId) -> Start {
@@ -89,7 +91,7 @@ impl Briefing {
     }
 
     fn work_tools(&self, member: &MemberSpec, groups: &[ToolGroup]) -> impl Iterator<Item = ToolDef> {
-        groups.iter().flat_map(|group| tools::definitions(group, &self.spec, member, &self.survey))
+        groups.iter().flat_map(|group| tools::definitions(group, &self.spec, member, &self.catalogue))
     }
 
     fn outline<'a>(
@@ -103,7 +105,7 @@ impl Briefing {
             description: member.description.clone(),
             is_lead: member.is_lead,
         };
-        self.facts(id).guided.then(|| {
+        self.model_info(id).guided.then(|| {
             Arc::new(Outline {
                 task: self.spec.task.clone(),
                 own: colleague(self.member(id)),

@@ -12,7 +12,7 @@ use crate::{
         MailKind, Parcel, ToolCall,
         tool_names::{DISBAND, OPEN, SEND, STATUS, SUBAGENT, WAIT},
     },
-    store::Lane,
+    store::ConversationId,
     team::{Denied, EventKind, TurnEnd, VOID, WaitFor},
     tools::{self, Verdict, Verified},
 };
@@ -121,8 +121,10 @@ impl Agent {
         }
         self.log_call(call, step);
         step.team.note_work(self.id);
-        let (lane, start) =
-            (Lane { member: self.id.index(), is_subagent: true }, step.briefing.start_subagent(self.id, &groups));
+        let (lane, start) = (
+            ConversationId { member: self.id.index(), is_subagent: true },
+            step.briefing.start_subagent(self.id, &groups),
+        );
         self.subagent = Some(Conversation::begin(lane, start, step.journal));
         self.record(Entry::Mail(Parcel::wrap(&[Parcel::new(&parent.role, MailKind::Task, &arguments.task)])), step);
         Ok(Made::Otherwise)

@@ -48,8 +48,8 @@ impl Agent {
             Pressure::Relieved { .. } => return None,
         }
         // Guided mode sends excerpts, however long the conversation is.
-        let facts = Some(step.briefing.facts(self.id)).filter(|facts| !facts.guided)?;
-        let limit = facts.context_window? as f64 * HIGH_WATER;
+        let model_info = Some(step.briefing.model_info(self.id)).filter(|model_info| !model_info.guided)?;
+        let limit = model_info.context_window? as f64 * HIGH_WATER;
         let (unread, conversation) = (self.unread_bytes(step.team), self.conversation(step));
         let tokens = conversation.tokens().saturating_add(estimate_tokens(unread)) as f64;
         if tokens <= limit {

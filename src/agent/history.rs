@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     conversation::{Message, Outline, Prompt, Reply, ToolCall, ToolDef, ToolResult, estimate_tokens},
-    store::{HistoryWrite, Lane},
+    store::{ConversationId, HistoryWrite},
     tools::Seen,
 };
 
@@ -50,7 +50,7 @@ pub struct Start {
 }
 
 pub struct Conversation {
-    lane: Lane,
+    lane: ConversationId,
     start: Start,
     messages: Vec<Arc<Message>>,
     entries: u64,
@@ -74,14 +74,14 @@ struct Round {
 }
 
 impl Conversation {
-    pub fn new(lane: Lane, start: Start) -> Self {
+    pub fn new(lane: ConversationId, start: Start) -> Self {
         let bytes = start.size();
         let (messages, round) = Default::default();
         Self { lane, start, messages, entries: 1, bytes, counted: (0, 0), round, repeats: (0, 0) }
     }
 
     /// Starts a conversation in place of whatever the lane held.
-    pub fn begin(lane: Lane, start: Start, journal: &mut Journal) -> Self {
+    pub fn begin(lane: ConversationId, start: Start, journal: &mut Journal) -> Self {
         journal.push(HistoryWrite::Clear(lane));
         journal.push(HistoryWrite::append(lane, 0, &Entry::Start(start.clone())));
         Self::new(lane, start)

@@ -22,7 +22,7 @@ use crate::{
     classification::Text,
     conversation::{self, MailKind, Message, Parcel, Prompt, Reply, ToolCall, estimate_tokens},
     provider::{self, Failure, Tokens},
-    store::Lane,
+    store::ConversationId,
     team::{EventKind, Forecast, Mail, MemberId, Party, Status, Team, TurnEnd, Usage},
     tools,
 };
@@ -92,7 +92,7 @@ impl Agent {
     }
 
     /// Takes in the next stored entry of one of its conversations.
-    pub fn restore(&mut self, lane: Lane, json: &str) -> serde_json::Result<()> {
+    pub fn restore(&mut self, lane: ConversationId, json: &str) -> serde_json::Result<()> {
         let conversation = if lane.is_subagent { &mut self.subagent } else { &mut self.own };
         match (serde_json::from_str(json)?, conversation.as_mut()) {
             (Entry::Start(start), _) => *conversation = Some(Conversation::new(lane, start)),
@@ -147,7 +147,7 @@ impl Agent {
 
     /// The conversation that the next move is in.
     fn conversation(&mut self, step: &mut Step) -> &mut Conversation {
-        let lane = Lane { member: self.id.index(), is_subagent: false };
+        let lane = ConversationId { member: self.id.index(), is_subagent: false };
         let begin = || Conversation::begin(lane, step.briefing.start(self.id), step.journal);
         match &mut self.subagent {
             Some(conversation) => conversation,
@@ -195,7 +195,7 @@ impl Agent {
             input_tokens: tokens.input,
             output_tokens: tokens.output,
             cached_tokens: tokens.cached,
-            cost_usd: briefing.facts(self.id).price.map_or(0.0, |price| tokens.cost_usd(price)),
+            cost_usd: briefing.model_info(self.id).price.map_or(0.0, |price| tokens.cost_usd(price)),
         }
     }
 

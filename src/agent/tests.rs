@@ -8,15 +8,16 @@ use serde_json::json;
 use super::*;
 use crate::{
     classification::Labelled,
-    provider::{Completion, Facts},
+    provider::{Completion, ModelInfo},
     spec::TeamSpec,
     store::HistoryWrite,
     team::tests::team,
 };
 
 fn briefing(spec: TeamSpec, context_window: Option<u64>) -> Briefing {
-    let facts = spec.models.keys().map(|name| (name.clone(), Facts { context_window, ..Facts::default() })).collect();
-    Briefing { spec: Arc::new(spec), facts, survey: Default::default(), files: Vec::new() }
+    let model_info =
+        spec.models.keys().map(|name| (name.clone(), ModelInfo { context_window, ..ModelInfo::default() })).collect();
+    Briefing { spec: Arc::new(spec), model_info, catalogue: Default::default(), files: Vec::new() }
 }
 
 fn first_prompt(spec: TeamSpec, role: &str) -> String {
@@ -122,7 +123,7 @@ impl World {
         self.team.charge_lost_calls();
         self.agents = self.team.charter().ids().map(Agent::new).collect();
         for (&(member, is_subagent, _), json) in &self.disk {
-            self.agents[member].restore(Lane { member, is_subagent }, json).unwrap();
+            self.agents[member].restore(ConversationId { member, is_subagent }, json).unwrap();
         }
     }
 

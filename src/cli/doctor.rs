@@ -21,7 +21,7 @@ use crate::{
     environment::Environment,
     files,
     launch::{self, Launch, Obstacle},
-    provider::{Call, Facts, Failure, Model, Progress, Providers},
+    provider::{Call, Failure, Model, ModelInfo, Progress, Providers},
     spec::{self, ModelSpec, Overrides, SandboxMode, Source, Surroundings, TeamSpec},
     tools::{Rehearsal, Setup, Toolbox},
 };
@@ -168,11 +168,11 @@ fn keys(environment: &Environment) -> Finding {
 
 async fn model(name: &str, spec: &ModelSpec, all: &Providers, environment: &Environment, no_call: bool) -> Finding {
     let outcome = async {
-        let facts = all.inspect(spec, environment).await?;
+        let info = all.inspect(spec, environment).await?;
         if !no_call {
-            greet(all.model(spec, &facts, environment)?).await?;
+            greet(all.model(spec, &info, environment)?).await?;
         }
-        Ok(format!("{name} {}; {}", if no_call { "was not called" } else { "answers" }, described(&facts)))
+        Ok(format!("{name} {}; {}", if no_call { "was not called" } else { "answers" }, described(&info)))
     };
     Finding::new("model", outcome.await.map_err(|cause: String| format!("{name}: {cause}")))
 }
@@ -201,12 +201,12 @@ async fn greet(model: Model) -> std::result::Result<(), String> {
     }
 }
 
-fn described(facts: &Facts) -> String {
-    let context = facts.context_window.map_or("unknown".into(), figures::compact);
-    let price = facts.price.map_or("price unknown".into(), |price| {
+fn described(info: &ModelInfo) -> String {
+    let context = info.context_window.map_or("unknown".into(), figures::compact);
+    let price = info.price.map_or("price unknown".into(), |price| {
         format!("${} in and ${} out for a million tokens", price.input, price.output)
     });
-    format!("context {context}, {price}{}", if facts.guided { ", guided mode" } else { "" })
+    format!("context {context}, {price}{}", if info.guided { ", guided mode" } else { "" })
 }
 
 /// What `create` tries before it starts this team, and its `setup` and `verify` on the files as they are.
@@ -224,16 +224,16 @@ async fn tools(spec: TeamSpec, context: &Context) -> Result<Vec<Finding>> {
         let notes = toolbox.try_sandbox(clearance).await?;
         let rehearsal =
             toolbox.rehearse().await.map_err(|error| format!("the workspace could not be copied: {error}"))?;
-        Ok((notes, rehearsal, toolbox.survey().await))
+        Ok((notes, rehearsal, toolbox.catalogue().await))
     });
-    let (notes, Rehearsal { setup, verify }, survey) = match tried.await? {
+    let (notes, Rehearsal { setup, verify }, catalogue) = match tried.await? {
         Ok(tried) => tried,
         Err(cause) => return Ok(vec![Finding::new("tools", Err(cause))]),
     };
-    let tools = survey.map(|survey| {
+    let tools = catalogue.map(|catalogue| {
         let offered =
             |(name, tools): (_, Vec<_>)| format!("{name} has {}", figures::counted(tools.len() as u64, "tool"));
-        let servers = survey.mcp_tools.into_iter().map(offered);
+        let servers = catalogue.mcp_tools.into_iter().map(offered);
         [sandbox.into()].into_iter().chain(servers).chain(notes).collect::<Vec<_>>().join("\n")
     });
     let shown = |output: Labelled<String>| {

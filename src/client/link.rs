@@ -16,7 +16,7 @@ use tokio::{
 use super::start::{PATIENCE, Starter};
 use crate::{
     home::Home,
-    protocol::{BUILD, Caller, Envelope, Error, Follow, Frame, Letter, Request, Until},
+    protocol::{BUILD, Caller, Envelope, Error, Follow, Frame, Request, Submission, Until},
     store,
 };
 
@@ -143,7 +143,7 @@ impl Exchange {
     async fn send(&mut self, link: &Link) -> Result<bool, Error> {
         let Some(mut stream) = link.connect(self.if_absent).await? else { return Ok(false) };
         let replace = self.if_absent == IfAbsent::Start && link.is_fresh.load(Ordering::Relaxed);
-        let body = Letter { caller: &link.caller, request: &self.request };
+        let body = Submission { caller: &link.caller, request: &self.request };
         let envelope = Envelope { build: BUILD.into(), format: store::FORMAT, replace, body };
         let mut line = serde_json::to_vec(&envelope).map_err(|error| Error::usage(error.to_string()))?;
         line.push(b'\n');

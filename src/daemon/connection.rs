@@ -9,33 +9,35 @@ use uuid::Uuid;
 use super::{
     create, files, follow, queries,
     registry::{Found, Registry},
-    runner::Order,
-    services::{Departure, Services, explain},
+    runner::TeamRequest,
+    services::{Services, ShutdownReason, explain},
     socket::{self, Socket, Unserved},
 };
 use crate::{
-    protocol::{BUILD, Caller, Command, Done, Error, Frame, Letter, Request},
+    protocol::{BUILD, Caller, Command, Done, Error, Frame, Request, Submission},
     store,
 };
 
 pub async fn serve(registry: Rc<Registry>, stream: UnixStream) {
     let (mut socket, services) = (Socket::new(stream), &registry.services);
     let served = match socket.read_request().await.and_then(|line| admit(&line, services)) {
-        Ok(letter) => answer(&registry, letter, &mut socket).await,
+        Ok(submission) => answer(&registry, submission, &mut socket).await,
         Err(unserved) => Err(unserved),
     };
-    let frame = match (served, services.departure()) {
+    let frame = match (served, services.shutdown_reason()) {
         (Ok(Farewell::Now) | Err(Unserved::HungUp), _) => return,
         (Ok(Farewell::AtExit), _) => return socket.hold_until_exit(),
         (Err(Unserved::Error(error)), _) => Frame::<()>::Error(error),
-        (Err(Unserved::Leaving), Some(Departure::StateLost)) => {
+        (Err(Unserved::Leaving), Some(ShutdownReason::StateLost)) => {
             Frame::Error(explain(&services.home, &store::Error::Vanished))
         }
-        (Err(Unserved::Leaving), departure) => Frame::Leaving { for_good: departure == Some(Departure::Stop) },
+        (Err(Unserved::Leaving), shutdown_reason) => {
+            Frame::Leaving { for_good: shutdown_reason == Some(ShutdownReason::Stop) }
+        }
     };
     if socket.send(&frame).await.is_ok()
         && matches!(frame, Frame::Leaving { .. })
-        && services.departure().is_some()
+        && services.shutdown_reason().is_some()
         && socket.while_wanted(services.drained()).await.is_ok()
     {
         socket.hold_until_exit();
@@ -49,7 +51,7 @@ enum Farewell {
 }
 
 /// Reads a request, unless it is for another daemon than this one.
-fn admit(line: &[u8], services: &Services) -> Result<Letter, Unserved> {
+fn admit(line: &[u8], services: &Services) -> Result<Submission, Unserved> {
     let envelope = socket::open_envelope(line)?;
     let is_same_build = envelope.build == BUILD;
     if !is_same_build && envelope.replace {
@@ -59,22 +61,22 @@ fn admit(line: &[u8], services: &Services) -> Result<Letter, Unserved> {
             );
         }
         tracing::info!("making way for another build");
-        services.leave(Departure::Quiet);
+        services.leave(ShutdownReason::Quiet);
         return Err(Unserved::Leaving);
     }
-    let letter: Letter = serde_json::from_str(envelope.body.get()).map_err(|_| match is_same_build {
+    let submission: Submission = serde_json::from_str(envelope.body.get()).map_err(|_| match is_same_build {
         true => Error::usage("the request is malformed"),
         false => Error::failed(format!("the daemon is of another version ({BUILD}); start this command again")),
     })?;
-    match letter.request {
-        Request::DaemonStatus | Request::Stop => Ok(letter),
-        _ if services.departure().is_some() => Err(Unserved::Leaving),
-        _ => Ok(letter),
+    match submission.request {
+        Request::DaemonStatus | Request::Stop => Ok(submission),
+        _ if services.shutdown_reason().is_some() => Err(Unserved::Leaving),
+        _ => Ok(submission),
     }
 }
 
-async fn answer(registry: &Rc<Registry>, letter: Letter, socket: &mut Socket) -> Result<Farewell, Unserved> {
-    let (Letter { caller, request }, services) = (letter, &registry.services);
+async fn answer(registry: &Rc<Registry>, submission: Submission, socket: &mut Socket) -> Result<Farewell, Unserved> {
+    let (Submission { caller, request }, services) = (submission, &registry.services);
     socket.heartbeat = request.heartbeat();
     if !matches!(request, Request::Stop | Request::DaemonStatus | Request::LiveNames) {
         socket.during(registry.supply_creators_teams(&caller)).await;
@@ -106,7 +108,7 @@ async fn answer(registry: &Rc<Registry>, letter: Letter, socket: &mut Socket) ->
         Request::LiveNames => give(queries::live_names(registry), socket).await,
         Request::DaemonStatus => give(queries::daemon(registry), socket).await,
         Request::Stop => {
-            services.leave(Departure::Stop);
+            services.leave(ShutdownReason::Stop);
             socket.while_wanted(services.drained()).await?;
             if let Some(error) = services.unstored.borrow().clone() {
                 return Err(
@@ -134,7 +136,7 @@ async fn carry_out(
         let mut team = registry.get(row)?;
         if let Found::Open(handle) = &mut team {
             // A disband that a crash cut short returns, like any other, once the team is cleared away.
-            handle.ask(Order::Sweep).await;
+            handle.ask(TeamRequest::Sweep).await;
         }
         return Ok(Done { team: team.view(clearance), seq });
     }
@@ -142,7 +144,7 @@ async fn carry_out(
         Found::Open(handle) => handle,
         Found::Closed(_, snapshot) => return Err(refusal(&snapshot.team)),
     };
-    match handle.ask(Order::Command { id, command, caller }).await {
+    match handle.ask(TeamRequest::Command { id, command, caller }).await {
         Some(seq) => Ok(Done { seq: seq?, team: handle.view(clearance) }),
         None => Err(refusal(&handle.snapshot.borrow().team)),
     }

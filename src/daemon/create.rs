@@ -10,7 +10,7 @@ use super::{
     key::Fingerprint,
     plan::{Plan, Variables},
     registry::{Found, Registry},
-    runner::{Order, Runner, changes, remove_folder, scratch_folder, toolbox},
+    runner::{Runner, TeamRequest, changes, remove_folder, scratch_folder, toolbox},
     services::Services,
     socket::{Socket, Unserved},
     views,
@@ -23,11 +23,11 @@ use crate::{
     git::Git,
     jobs::off_thread,
     protocol::{Caller, Created, Error, NewTeam},
-    provider::Facts,
+    provider::ModelInfo,
     spec::TeamSpec,
     store::{self, Key, Row},
     team::{Charter, Team},
-    tools::{Survey, Toolbox},
+    tools::{McpCatalogue, Toolbox},
 };
 
 pub async fn create(
@@ -62,7 +62,7 @@ pub async fn create(
     }
 
     let NewTeam { mut spec, by_run, .. } = new;
-    let facts = socket.while_wanted(inspect(services, &spec, &environment)).await??;
+    let model_info = socket.while_wanted(inspect(services, &spec, &environment)).await??;
     let (worktree, early_notes) = match start {
         Some(start) => socket.during(check_out(services, id, start, &mut spec, &environment)).await?,
         None => (None, Vec::new()),
@@ -72,19 +72,20 @@ pub async fn create(
 
     let founded = async {
         let tools = toolbox(services, id, &spec, &changes, &environment);
-        let is_guided = facts.values().any(|facts| facts.guided);
+        let is_guided = model_info.values().any(|model_info| model_info.guided);
         let look = async {
-            let (survey, notes) = prepare(&tools, &changes, clearance).await?;
-            Ok::<_, Error>((survey, notes, if is_guided { tools.preview().await } else { Vec::new() }))
+            let (catalogue, notes) = prepare(&tools, &changes, clearance).await?;
+            Ok::<_, Error>((catalogue, notes, if is_guided { tools.preview().await } else { Vec::new() }))
         };
         let found = socket.while_wanted(look).await;
         socket.during(tools.shut_down()).await;
-        let (survey, notes, files) = found??;
-        if services.departure().is_some() {
+        let (catalogue, notes, files) = found??;
+        if services.shutdown_reason().is_some() {
             return Err(Unserved::Leaving);
         }
-        let briefing = Briefing { spec, facts, survey, files };
-        let has_price = |model: &str| briefing.facts.get(model).is_some_and(|facts| facts.price.is_some());
+        let briefing = Briefing { spec, model_info, catalogue, files };
+        let has_price =
+            |model: &str| briefing.model_info.get(model).is_some_and(|model_info| model_info.price.is_some());
         let mut charter = Charter::new(id, &briefing.spec, caller.session.clone(), Timestamp::now(), has_price);
         (charter.by_run, charter.branch) = (by_run, worktree.as_ref().map(|worktree| worktree.branch.clone()));
         charter.origin = changes.is_tracked().then(|| changes.origin());
@@ -144,8 +145,8 @@ async fn take_up(
         return Err(Error::usage(format!("this key belongs to the team {id}, {difference}; {fix}")).into());
     }
     if let Found::Open(handle) = &team {
-        let order = Order::TakeUp { by_run: new.by_run, environment: caller.environment.clone() };
-        if handle.ask(order).await.transpose()?.is_none() && registry.services.departure().is_some() {
+        let request = TeamRequest::TakeUp { by_run: new.by_run, environment: caller.environment.clone() };
+        if handle.ask(request).await.transpose()?.is_none() && registry.services.shutdown_reason().is_some() {
             return Err(Unserved::Leaving);
         }
     }
@@ -156,17 +157,17 @@ async fn inspect(
     services: &Services,
     spec: &TeamSpec,
     environment: &Environment,
-) -> Result<BTreeMap<String, Facts>, Error> {
+) -> Result<BTreeMap<String, ModelInfo>, Error> {
     let mut all = BTreeMap::new();
     for (name, model) in &spec.models {
-        let facts = services.providers.inspect(model, environment).await.map_err(Error::failed)?;
-        if spec.budget.needs_prices && facts.price.is_none() {
+        let model_info = services.providers.inspect(model, environment).await.map_err(Error::failed)?;
+        if spec.budget.needs_prices && model_info.price.is_none() {
             return Err(Error::usage(format!(
                 "max_cost_usd can't be kept, as the price of {name} is unknown; set usd_per_million_tokens under \
                  [models.{name:?}], or use max_tokens"
             )));
         }
-        all.insert(name.clone(), facts);
+        all.insert(name.clone(), model_info);
     }
     Ok(all)
 }
@@ -197,7 +198,7 @@ async fn prepare(
     tools: &Toolbox,
     changes: &Arc<Changes>,
     clearance: Clearance,
-) -> Result<(Survey, Vec<String>), Error> {
+) -> Result<(McpCatalogue, Vec<String>), Error> {
     let mut notes = tools.try_sandbox(clearance).await.map_err(Error::failed)?;
     let checkpoint = async || {
         let changes = Arc::clone(changes);
@@ -219,5 +220,5 @@ async fn prepare(
     if !is_in_place {
         checkpoint().await?;
     }
-    Ok((tools.survey().await.map_err(Error::failed)?, notes))
+    Ok((tools.catalogue().await.map_err(Error::failed)?, notes))
 }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{
     registry::{Found, Registry},
-    runner::Order,
+    runner::TeamRequest,
     views,
 };
 use crate::{
@@ -60,7 +60,7 @@ pub async fn undo(registry: &Registry, id: Uuid, team: &str, force: bool, caller
     let team = match registry.find(team)? {
         Found::Open(handle) => {
             // One that has just ended is cleared away first.
-            handle.ask(Order::Sweep).await;
+            handle.ask(TeamRequest::Sweep).await;
             handle.snapshot.borrow().team.clone()
         }
         Found::Closed(_, snapshot) => snapshot.team,

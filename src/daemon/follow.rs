@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::{sync::watch, task::yield_now, time::timeout};
 
 use super::{
-    pulse::{Pulse, Pulses},
+    activity::{Activities, Activity},
     registry::{self, Found, Registry},
-    runner::{Handle, Order, Snapshot},
-    services::{Departure, Services},
+    runner::{Handle, Snapshot, TeamRequest},
+    services::{Services, ShutdownReason},
     socket::{Socket, Unserved},
     views,
 };
@@ -33,9 +33,9 @@ pub async fn serve(
     socket: &mut Socket,
 ) -> Result<(), Unserved> {
     let found = registry.find(team)?;
-    let (row, snapshots, pulses) = match &found {
-        Found::Open(handle) => (handle.row, handle.snapshot.clone(), handle.pulses.subscribe()),
-        Found::Closed(row, snapshot) => (*row, watch::channel(snapshot.clone()).1, Pulses::new(0).subscribe()),
+    let (row, snapshots, activities) = match &found {
+        Found::Open(handle) => (handle.row, handle.snapshot.clone(), handle.activities.subscribe()),
+        Found::Closed(row, snapshot) => (*row, watch::channel(snapshot.clone()).1, Activities::new(0).subscribe()),
     };
     let team = snapshots.borrow().team.clone();
     let member =
@@ -48,14 +48,14 @@ pub async fn serve(
         socket.during(registry::supply(&handle, &caller)).await;
         if follow.attach {
             let attachment = _attachment.insert(Attachment(handle));
-            socket.during(attachment.0.ask(Order::Attach)).await;
+            socket.during(attachment.0.ask(TeamRequest::Attach)).await;
         }
     }
     let (services, clearance, sent) = (&*registry.services, caller.clearance, follow.events_after);
     drop((team, caller));
     let (last_view, last_stream) = Default::default();
     let follower = Follower { services, row, follow, role, streamed, clearance, sent, last_view, last_stream };
-    follower.run(snapshots, pulses, socket).await
+    follower.run(snapshots, activities, socket).await
 }
 
 /// Tells the team when its `run` has gone, however the connection ends.
@@ -63,7 +63,7 @@ struct Attachment(Handle);
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.0.tell(Order::Detach);
+        self.0.tell(TeamRequest::Detach);
     }
 }
 
@@ -84,38 +84,38 @@ impl Follower<'_> {
     async fn run(
         mut self,
         mut snapshots: watch::Receiver<Snapshot>,
-        mut pulses: watch::Receiver<Vec<Pulse>>,
+        mut activities: watch::Receiver<Vec<Activity>>,
         socket: &mut Socket,
     ) -> Result<(), Unserved> {
         let until = self.follow.until;
-        let shows_pulses = self.follow.views || self.streamed.is_some();
+        let shows_activities = self.follow.views || self.streamed.is_some();
         loop {
             // The team would look paused, but there is nothing left to resume.
-            if self.services.departure() == Some(Departure::StateLost) {
+            if self.services.shutdown_reason() == Some(ShutdownReason::StateLost) {
                 return Err(Unserved::Leaving);
             }
             let has_task = snapshots.has_changed().is_ok();
             let snapshot = snapshots.borrow_and_update().clone();
             self.send_events(&snapshot.team, socket).await?;
             if has_reached(&snapshot, until) {
-                let view = snapshot.view(&pulses.borrow(), self.clearance);
+                let view = snapshot.view(&activities.borrow(), self.clearance);
                 return send(Update::Reached(Box::new(view)), socket).await;
             }
             if !has_task {
                 return Err(Unserved::Leaving);
             }
-            let updates = self.changes(&snapshot, &pulses.borrow_and_update());
+            let updates = self.changes(&snapshot, &activities.borrow_and_update());
             for update in updates {
                 send(update, socket).await?;
             }
             drop(snapshot);
             let next = async {
-                if !shows_pulses && self.sent.is_none() {
+                if !shows_activities && self.sent.is_none() {
                     return drop(snapshots.wait_for(|snapshot| has_reached(snapshot, until)).await);
                 }
                 tokio::select! {
                     _ = snapshots.changed() => {}
-                    _ = timeout(VIEW_REFRESH, pulses.changed()), if shows_pulses => {}
+                    _ = timeout(VIEW_REFRESH, activities.changed()), if shows_activities => {}
                 }
                 drop(timeout(FRAME, snapshots.wait_for(|snapshot| has_reached(snapshot, until))).await);
             };
@@ -144,15 +144,15 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn changes(&mut self, snapshot: &Snapshot, pulses: &[Pulse]) -> Vec<Update> {
+    fn changes(&mut self, snapshot: &Snapshot, activities: &[Activity]) -> Vec<Update> {
         let mut updates = Vec::new();
-        let view = self.follow.views.then(|| snapshot.view(pulses, self.clearance));
+        let view = self.follow.views.then(|| snapshot.view(activities, self.clearance));
         if view != self.last_view {
             updates.extend(view.clone().map(Box::new).map(Update::Team));
             self.last_view = view;
         }
-        if let Some((id, pulse)) = self.streamed.and_then(|id| Some((id, pulses.get(id.index())?))) {
-            let said = views::text(&snapshot.team.subject(id).label(pulse.said.as_str().into()), self.clearance);
+        if let Some((id, activity)) = self.streamed.and_then(|id| Some((id, activities.get(id.index())?))) {
+            let said = views::text(&snapshot.team.subject(id).label(activity.said.as_str().into()), self.clearance);
             if said != self.last_stream {
                 updates.push(Update::Stream(said.clone()));
                 self.last_stream = said;
@@ -164,7 +164,7 @@ impl Follower<'_> {
 
 fn has_reached(snapshot: &Snapshot, until: Until) -> bool {
     let team = &snapshot.team;
-    let is_settled = team.status() != Status::Running || snapshot.trouble.is_some();
+    let is_settled = team.status() != Status::Running || snapshot.storage_error.is_some();
     match until {
         Until::Now => true,
         _ if snapshot.is_closing => false,

@@ -16,8 +16,8 @@ mod registry;
 mod runner;
 mod views;
 
+mod activity;
 mod plan;
-mod pulse;
 mod services;
 
 // The process.
@@ -36,7 +36,7 @@ use tokio_util::task::TaskTracker;
 
 use self::{
     registry::Registry,
-    services::{Departure, Services, explain},
+    services::{Services, ShutdownReason, explain},
 };
 use crate::{home::Home, protocol::Error, store};
 
@@ -68,20 +68,21 @@ pub fn run(home: Home, detached: bool) -> Result<(), Error> {
     });
     drop(tasks);
     runtime.shutdown_background();
-    let departure = services.departure();
-    let lost = (departure == Some(Departure::StateLost)).then(|| explain(&services.home, &store::Error::Vanished));
+    let shutdown_reason = services.shutdown_reason();
+    let lost =
+        (shutdown_reason == Some(ShutdownReason::StateLost)).then(|| explain(&services.home, &store::Error::Vanished));
     if let Some(services) = Rc::into_inner(services) {
         services.close();
     }
     drop(lock);
-    tracing::info!(?departure, "exiting");
+    tracing::info!(?shutdown_reason, "exiting");
     lost.map_or(served, Err)
 }
 
 async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
     let services = &registry.services;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut door = Door { listener: services.home.listen()?, spare: spare_descriptor(), warned_at: None };
+    let mut listener = Listener { socket: services.home.listen()?, spare: spare_descriptor(), warned_at: None };
     if detached {
         process::report_ready()?;
     }
@@ -94,10 +95,10 @@ async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
     let mut drained = std::pin::pin!(services.drained());
     loop {
         tokio::select! {
-            accepted = door.listener.accept() => {
+            accepted = listener.socket.accept() => {
                 let stream = match accepted {
                     Ok((stream, _)) => Some(stream),
-                    Err(error) => door.try_with_spare(&error).await,
+                    Err(error) => listener.try_with_spare(&error).await,
                 };
                 if let Some(stream) = stream {
                     last_needed = Instant::now();
@@ -106,37 +107,37 @@ async fn serve(registry: &Rc<Registry>, detached: bool) -> io::Result<()> {
             }
             _ = sweeps.tick() => {
                 registry.sweep();
-                door.mend(services);
+                listener.restore(services);
                 process::give_back_free_memory();
                 if registry.has_work() || !connections.is_empty() {
                     last_needed = Instant::now();
                 } else if detached && last_needed.elapsed() >= IDLE_LIFETIME {
-                    services.leave(Departure::Quiet);
+                    services.leave(ShutdownReason::Quiet);
                 }
             }
-            _ = interrupt.recv() => services.leave(Departure::Stop),
-            _ = terminate.recv() => services.leave(Departure::Stop),
+            _ = interrupt.recv() => services.leave(ShutdownReason::Stop),
+            _ = terminate.recv() => services.leave(ShutdownReason::Stop),
             () = &mut drained => break,
         }
     }
     // With the state gone, the socket's path may be another daemon's by now.
-    if services.departure() != Some(Departure::StateLost) {
+    if services.shutdown_reason() != Some(ShutdownReason::StateLost) {
         std::fs::remove_file(services.home.socket()).ok();
     }
-    drop(door);
+    drop(listener);
     connections.close();
     timeout(FAREWELL, connections.wait()).await.ok();
     Ok(())
 }
 
-struct Door {
-    listener: UnixListener,
+struct Listener {
+    socket: UnixListener,
     /// A descriptor in reserve, with which to tell a client that there are no others.
     spare: Option<File>,
     warned_at: Option<Instant>,
 }
 
-impl Door {
+impl Listener {
     /// After a failed accept. Gives the next connection if a descriptor has come free by then, and else tells it why not.
     async fn try_with_spare(&mut self, cause: &io::Error) -> Option<UnixStream> {
         const PAUSE: Duration = Duration::from_millis(20);
@@ -146,7 +147,7 @@ impl Door {
             tracing::warn!(%cause, "can't accept connections");
             self.warned_at = Some(Instant::now());
         }
-        let accepted = timeout(PAUSE, self.listener.accept()).await;
+        let accepted = timeout(PAUSE, self.socket.accept()).await;
         // Lets the connections that have ended give theirs back.
         yield_now().await;
         self.spare = spare_descriptor();
@@ -163,12 +164,12 @@ impl Door {
     }
 
     /// Puts back a socket that something has tidied away.
-    fn mend(&mut self, services: &Services) {
-        if services.departure().is_none()
+    fn restore(&mut self, services: &Services) {
+        if services.shutdown_reason().is_none()
             && !services.home.socket().exists()
             && let Ok(listener) = services.home.listen()
         {
-            self.listener = listener;
+            self.socket = listener;
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use uuid::Uuid;
 
 use super::{
-    runner::{Handle, Order, Runner, Snapshot, remove_folder},
+    runner::{Handle, Runner, Snapshot, TeamRequest, remove_folder},
     services::Services,
 };
 use crate::{
@@ -120,7 +120,7 @@ impl Registry {
     /// Makes each team take a step, which stores its clocks and restarts any member in a turn that has no work.
     pub fn sweep(&self) {
         if self.services.check_state().is_ok() {
-            self.open.borrow().values().for_each(|handle| handle.tell(Order::Sweep));
+            self.open.borrow().values().for_each(|handle| handle.tell(TeamRequest::Sweep));
         }
     }
 
@@ -187,7 +187,7 @@ impl Registry {
 pub async fn supply(handle: &Handle, caller: &Caller) {
     let offered = caller.environment.only(handle.snapshot.borrow().missing.iter().map(String::as_str));
     if offered.iter().next().is_some() {
-        handle.ask(Order::Supply(offered)).await;
+        handle.ask(TeamRequest::Supply(offered)).await;
     }
 }
 

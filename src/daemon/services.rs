@@ -26,12 +26,12 @@ pub struct Services {
     reader: Reader,
     writer: Writer,
     leaving: CancellationToken,
-    departure: Cell<Option<Departure>>,
+    shutdown_reason: Cell<Option<ShutdownReason>>,
 }
 
 /// Why the daemon is exiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Departure {
+pub enum ShutdownReason {
     /// It is idle, or being replaced. The next daemon goes on with its teams.
     Quiet,
     /// Running teams are paused.
@@ -42,8 +42,18 @@ pub enum Departure {
 impl Services {
     pub fn open(home: Home) -> Result<Self, Error> {
         let (reader, writer) = store::open(&home.database()).map_err(|error| explain(&home, &error))?;
-        let (providers, work, unstored, leaving, departure) = Default::default();
-        Ok(Self { home, started_at: Timestamp::now(), providers, work, unstored, reader, writer, leaving, departure })
+        let (providers, work, unstored, leaving, shutdown_reason) = Default::default();
+        Ok(Self {
+            home,
+            started_at: Timestamp::now(),
+            providers,
+            work,
+            unstored,
+            reader,
+            writer,
+            leaving,
+            shutdown_reason,
+        })
     }
 
     pub fn close(self) {
@@ -67,14 +77,14 @@ impl Services {
         self.writer.check().map_err(|error| self.report(&error))
     }
 
-    pub fn leave(&self, departure: Departure) {
-        self.departure.set(self.departure.get().max(Some(departure)));
+    pub fn leave(&self, shutdown_reason: ShutdownReason) {
+        self.shutdown_reason.set(self.shutdown_reason.get().max(Some(shutdown_reason)));
         self.leaving.cancel();
         self.work.close();
     }
 
-    pub fn departure(&self) -> Option<Departure> {
-        self.departure.get()
+    pub fn shutdown_reason(&self) -> Option<ShutdownReason> {
+        self.shutdown_reason.get()
     }
 
     pub async fn leaving(&self) {
@@ -88,7 +98,7 @@ impl Services {
 
     fn report(&self, error: &store::Error) -> Error {
         if *error == store::Error::Vanished {
-            self.leave(Departure::StateLost);
+            self.leave(ShutdownReason::StateLost);
         }
         explain(&self.home, error)
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::pulse::Pulse;
+use super::activity::Activity;
 use crate::{
     classification::{Clearance, Text},
     protocol::{BudgetView, ChangeView, Error, EventView, MemberView, TeamView, UsageView},
@@ -16,19 +16,19 @@ pub fn text(text: &Text, clearance: Clearance) -> String {
     text.shown_to(clearance).map_or_else(|| format!("[withheld: {}]", text.level()), ToString::to_string)
 }
 
-/// A live team whose steps can't be stored stands still, so it is shown as paused for that `trouble`.
+/// A live team whose steps can't be stored stands still, so it is shown as paused for that `storage_error`.
 pub fn team(
     team: &Team,
     changes: &[ChangedFile],
-    pulses: &[Pulse],
-    trouble: Option<&Error>,
+    activities: &[Activity],
+    storage_error: Option<&Error>,
     clearance: Clearance,
 ) -> TeamView {
     let (charter, budget, shown) = (team.charter(), team.budget(), |words: &Text| text(words, clearance));
     let ending = if let Phase::Ended(ending) = team.phase() { Some(ending) } else { None };
-    let (status, cause) = match (team.phase(), trouble) {
+    let (status, cause) = match (team.phase(), storage_error) {
         (Phase::Ended(ending), _) => (ending.status(), Some((ending.code, shown(&ending.reason)))),
-        (_, Some(trouble)) => (Status::Paused, Some((ReasonCode::Storage, trouble.message.clone()))),
+        (_, Some(storage_error)) => (Status::Paused, Some((ReasonCode::Storage, storage_error.message.clone()))),
         (Phase::Paused { code, reason, .. }, None) => (Status::Paused, Some((*code, shown(reason)))),
         (Phase::Running, None) => (Status::Running, None),
     };
@@ -66,19 +66,19 @@ pub fn team(
                 .map(|file| ChangeView { path: shown(&file.path), change: file.change }),
         ),
         notices: team.notices().iter().map(shown).collect(),
-        members: charter.ids().map(|id| member(team, id, pulses.get(id.index()), status, clearance)).collect(),
+        members: charter.ids().map(|id| member(team, id, activities.get(id.index()), status, clearance)).collect(),
     }
 }
 
-fn member(team: &Team, id: MemberId, pulse: Option<&Pulse>, status: Status, clearance: Clearance) -> MemberView {
+fn member(team: &Team, id: MemberId, activity: Option<&Activity>, status: Status, clearance: Clearance) -> MemberView {
     let (member, seat) = (team.member(id), team.charter().seat(id));
     let waiting_for: Vec<_> = team.awaited_by(id).map(|debtor| team.role(debtor).to_owned()).collect();
     let activity = match member.status() {
         MemberStatus::Failed => "failed".into(),
         MemberStatus::Completed if status.has_ended() => "done".into(),
         MemberStatus::Completed => "retired".into(),
-        MemberStatus::Active => pulse
-            .and_then(Pulse::activity)
+        MemberStatus::Active => activity
+            .and_then(Activity::activity)
             .unwrap_or_else(|| if status == Status::Paused { "paused" } else { "taking its next step" }.into()),
         MemberStatus::Idle if waiting_for.is_empty() => "waiting for a message".into(),
         MemberStatus::Idle => format!("waiting for {}", waiting_for.join(", ")),

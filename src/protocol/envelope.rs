@@ -20,12 +20,12 @@ pub struct Envelope<Body> {
     pub format: u32,
     /// A daemon of another build is to make way.
     pub replace: bool,
-    /// A [`Letter`].
+    /// A [`Submission`].
     pub body: Body,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Letter<C = Caller, R = Request> {
+pub struct Submission<C = Caller, R = Request> {
     pub caller: C,
     pub request: R,
 }

@@ -9,8 +9,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::{
     Call, Completion, Progress, Tokens,
     endpoint::Endpoint,
-    gate::Slot,
-    trouble::{Class, Mistake, Trouble},
+    errors::{AttemptError, Class, Mistake},
+    throttle::Slot,
     wire::{Decoder, Request, Wire},
 };
 use crate::{conversation::estimate_tokens, network::root_cause};
@@ -33,7 +33,7 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    pub async fn run(self, request: Request) -> Result<Completion, Trouble> {
+    pub async fn run(self, request: Request) -> Result<Completion, AttemptError> {
         let Request { url, headers, body } = request;
         let deadline = Instant::now() + self.endpoint.spec.silence_timeout;
         let sending = self.endpoint.send(Method::POST, url, headers, body);
@@ -57,27 +57,35 @@ impl Attempt<'_> {
                 let _ = timeout(CLOSE_TIMEOUT, read_body(&mut response, MAX_ERROR_BYTES, &mut Vec::new())).await;
                 answer.into_completion(self.wire, self.call)
             }
-            Err(mut trouble) => {
+            Err(mut error) => {
                 // A model that has begun to work is paid for, whether or not its reply arrives.
-                if content_bytes > 0 || trouble.class == Class::Silent {
+                if content_bytes > 0 || error.class == Class::Silent {
                     *self.tokens += estimate();
                 }
                 // A rate limit uses up no retries, so one that costs money each time would get round every budget.
-                if content_bytes > 0 && trouble.class == Class::RateLimit {
-                    trouble.class = Class::Passing;
+                if content_bytes > 0 && error.class == Class::RateLimit {
+                    error.class = Class::Transient;
                 }
-                Err(trouble)
+                Err(error)
             }
         }
     }
 
     /// Feeds `decoder` until the reply or the body ends. Only content moves the `deadline`.
-    async fn read(&self, response: &mut Response, decoder: &mut Decoder, mut deadline: Instant) -> Result<(), Trouble> {
+    async fn read(
+        &self,
+        response: &mut Response,
+        decoder: &mut Decoder,
+        mut deadline: Instant,
+    ) -> Result<(), AttemptError> {
         let on_text = |text: &str| (self.call.observe)(Progress::Text(text));
         let mut stream_bytes = 0;
         while !decoder.has_ended() {
             let chunk = timeout_at(deadline, response.chunk()).await.map_err(|_| self.silence())?.map_err(|error| {
-                Trouble::new(Class::Passing, format!("the reply broke off: {}", root_cause(&error.without_url())))
+                AttemptError::new(
+                    Class::Transient,
+                    format!("the reply broke off: {}", root_cause(&error.without_url())),
+                )
             })?;
             let Some(chunk) = chunk else { return decoder.close(&on_text) };
             let before = decoder.weight();
@@ -85,7 +93,7 @@ impl Attempt<'_> {
             stream_bytes += chunk.len();
             if stream_bytes > MAX_STREAM_BYTES || decoder.weight() > MAX_CONTENT_BYTES {
                 let words = "the reply has no end; limit its tokens in `params`, or use another model";
-                return Err(Trouble::new(Class::Permanent(Mistake::Other), words));
+                return Err(AttemptError::new(Class::Permanent(Mistake::Other), words));
             }
             if decoder.weight() > before {
                 deadline = Instant::now() + self.endpoint.spec.silence_timeout;
@@ -96,17 +104,17 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    fn silence(&self) -> Trouble {
+    fn silence(&self) -> AttemptError {
         let seconds = self.endpoint.spec.silence_timeout.as_secs_f64();
-        Trouble::new(Class::Silent, format!("silent for {seconds} s"))
+        AttemptError::new(Class::Silent, format!("silent for {seconds} s"))
     }
 }
 
 /// What an answer that is not a success means, going by as much of its body as comes in time.
-pub async fn refusal(mut response: Response) -> Trouble {
+pub async fn refusal(mut response: Response) -> AttemptError {
     let mut body = Vec::new();
     let _ = timeout(ERROR_BODY_TIMEOUT, read_body(&mut response, MAX_ERROR_BYTES, &mut body)).await;
-    Trouble::of_response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
+    AttemptError::of_response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
 }
 
 /// Reads until the body ends, breaks off or passes `limit`.

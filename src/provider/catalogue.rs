@@ -10,7 +10,7 @@ use rig_core::{
     },
 };
 
-use super::Facts;
+use super::ModelInfo;
 use crate::spec::{ModelSpec, Price, ProviderSpec};
 
 /// The hosted vendors of OpenAI's formats whose quirks and prices rig knows.
@@ -58,11 +58,11 @@ fn entry(spec: &ModelSpec) -> Option<&'static catalog::ModelSpec> {
     Catalog::builtin().find(vendor, spec.name.strip_prefix("models/").unwrap_or(&spec.name))
 }
 
-pub fn facts(spec: &ModelSpec) -> Facts {
-    let Some(entry) = entry(spec) else { return Facts::default() };
+pub fn info(spec: &ModelSpec) -> ModelInfo {
+    let Some(entry) = entry(spec) else { return ModelInfo::default() };
     // A router that picks the model for each request is listed at a negative price.
     let pricing = entry.pricing.filter(|pricing| pricing.input >= 0.0 && pricing.output >= 0.0);
-    Facts {
+    ModelInfo {
         context_window: entry.context_window.map(u64::from),
         price: pricing.map(|pricing| Price {
             input: pricing.input,

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::trouble::{Class, Mistake, Trouble};
+use super::errors::{AttemptError, Class, Mistake};
 use crate::{
     environment::Environment,
     network::{Client, Clients, root_cause},
@@ -44,8 +44,9 @@ impl Endpoint {
         mut url: Url,
         mut headers: HeaderMap,
         body: impl Into<reqwest::Body>,
-    ) -> Result<reqwest::Response, Trouble> {
-        let client = self.client.get().await.map_err(|words| Trouble::new(Class::Permanent(Mistake::Other), words))?;
+    ) -> Result<reqwest::Response, AttemptError> {
+        let client =
+            self.client.get().await.map_err(|words| AttemptError::new(Class::Permanent(Mistake::Other), words))?;
         if self.spec.base_url.query().is_some() {
             url.query_pairs_mut().extend_pairs(self.spec.base_url.query_pairs());
         }
@@ -55,7 +56,7 @@ impl Endpoint {
             let cause = root_cause(&error.without_url());
             let class =
                 if cause.contains("certificate") { Class::Permanent(Mistake::Certificate) } else { Class::Unreachable };
-            Trouble::new(class, format!("no answer from {}: {cause}", root(&self.spec)))
+            AttemptError::new(class, format!("no answer from {}: {cause}", root(&self.spec)))
         })
     }
 
@@ -74,19 +75,19 @@ impl Endpoint {
     }
 
     /// What went wrong, on one short line without the key.
-    pub fn cause(&self, trouble: &Trouble) -> String {
+    pub fn cause(&self, error: &AttemptError) -> String {
         let words = match self.key.as_deref().filter(|key| key.len() >= SHORTEST_SECRET) {
-            Some(key) => trouble.words.replace(key, "[key]"),
-            None => trouble.words.clone(),
+            Some(key) => error.words.replace(key, "[key]"),
+            None => error.words.clone(),
         };
         let plain: String = words.chars().take(MAX_WORDS).map(|c| if c.is_control() { ' ' } else { c }).collect();
         format!("{}: {}", self.spec.name, plain.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 
     /// What went wrong with a request about `model`, and the likely fix.
-    pub fn explain(&self, trouble: &Trouble, model: &str) -> String {
-        let cause = self.cause(trouble);
-        match self.fix(trouble.class, model) {
+    pub fn explain(&self, error: &AttemptError, model: &str) -> String {
+        let cause = self.cause(error);
+        match self.fix(error.class, model) {
             Some(fix) => format!("{}. {fix}", cause.trim_end_matches('.')),
             None => cause,
         }
@@ -99,7 +100,7 @@ impl Endpoint {
             Class::Permanent(mistake) => mistake,
             Class::Silent => return Some("If the model is only slow, raise `silence_timeout_seconds`.".into()),
             Class::Unreachable => return Some(self.how_to_reach()),
-            Class::Passing | Class::RateLimit | Class::ContextFull => return None,
+            Class::Transient | Class::RateLimit | Class::ContextFull => return None,
         };
         Some(match (mistake, api_key_env) {
             (Mistake::Key, Some(variable)) => format!("Check the key in {variable}, and that it may use this model."),

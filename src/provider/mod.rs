@@ -1,16 +1,16 @@
-//! Models: five wire formats behind one call, and one policy for every kind of trouble.
+//! Models: five wire formats behind one call, and one policy for every kind of error.
 //!
-//! A call goes down this list: `model` retries, `gate` admits, `attempt` sends and reads, `wire` speaks the format,
-//! and `trouble` says what a failure means. For a small model, `guided` first rewrites the call.
+//! A call goes down this list: `model` retries, `throttle` admits, `attempt` sends and reads, `wire` speaks the format,
+//! and `errors` says what a failure means. For a small model, `guided` first rewrites the call.
 
 mod attempt;
 mod catalogue;
 mod endpoint;
-mod gate;
+mod errors;
 mod guided;
 mod model;
 mod ollama;
-mod trouble;
+mod throttle;
 mod wire;
 
 use std::{
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use self::model::Model;
-use self::{endpoint::Endpoint, gate::Gates};
+use self::{endpoint::Endpoint, throttle::Throttles};
 use crate::{
     conversation::{Prompt, Reply},
     environment::Environment,
@@ -35,19 +35,19 @@ use crate::{
 #[derive(Default)]
 pub struct Providers {
     clients: Clients,
-    gates: Gates,
+    throttles: Throttles,
 }
 
 impl Providers {
     /// Finds out what a team must know of a model before it starts. Only Ollama is asked; the rest is in the spec or
     /// the catalogue. An error names the fix: a missing key, a server that isn't running.
-    pub async fn inspect(&self, spec: &ModelSpec, environment: &Environment) -> Result<Facts, String> {
+    pub async fn inspect(&self, spec: &ModelSpec, environment: &Environment) -> Result<ModelInfo, String> {
         let endpoint = Endpoint::new(&spec.provider, environment, &self.clients)?;
         let found = match spec.provider.api {
             Api::Ollama => ollama::inspect(spec, &endpoint).await?,
-            _ => catalogue::facts(spec),
+            _ => catalogue::info(spec),
         };
-        Ok(Facts {
+        Ok(ModelInfo {
             context_window: spec.context_window.or(found.context_window),
             price: spec.price.or(found.price),
             guided: spec.guided.unwrap_or(found.guided),
@@ -55,10 +55,10 @@ impl Providers {
     }
 
     /// A handle for one conversation at a time. Cheap, and does no I/O.
-    pub fn model(&self, spec: &ModelSpec, facts: &Facts, environment: &Environment) -> Result<Model, String> {
+    pub fn model(&self, spec: &ModelSpec, info: &ModelInfo, environment: &Environment) -> Result<Model, String> {
         let endpoint = Endpoint::new(&spec.provider, environment, &self.clients)?;
-        let gate = self.gates.get(endpoint.identity());
-        Model::new(spec, facts, endpoint, gate)
+        let throttle = self.throttles.get(endpoint.identity());
+        Model::new(spec, info, endpoint, throttle)
     }
 }
 
@@ -69,7 +69,7 @@ pub async fn find_ollama_model(provider: &ProviderSpec, environment: &Environmen
 
 /// What is known of a model. Stored with its team.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Facts {
+pub struct ModelInfo {
     pub context_window: Option<u64>,
     pub price: Option<Price>,
     pub guided: bool,

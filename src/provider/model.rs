@@ -8,13 +8,13 @@ use std::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Call, Completion, Facts, Failure, Outcome, Progress, Tokens,
+    Call, Completion, Failure, ModelInfo, Outcome, Progress, Tokens,
     attempt::Attempt,
     endpoint::Endpoint,
-    gate::{Gate, backoff},
+    errors::{AttemptError, Class},
     guided::{self, Move},
     lock,
-    trouble::{Class, Trouble},
+    throttle::{Throttle, backoff},
     wire::{Encoder, Wire},
 };
 use crate::{conversation::Message, spec::ModelSpec};
@@ -31,16 +31,21 @@ pub struct Model(Arc<Shared>);
 
 struct Shared {
     endpoint: Endpoint,
-    gate: Arc<Gate>,
-    facts: Facts,
+    throttle: Arc<Throttle>,
+    info: ModelInfo,
     wire: Wire,
     encoder: Mutex<Encoder>,
 }
 
 impl Model {
-    pub(super) fn new(spec: &ModelSpec, facts: &Facts, endpoint: Endpoint, gate: Arc<Gate>) -> Result<Self, String> {
-        let wire = Wire::new(spec, facts)?;
-        Ok(Self(Arc::new(Shared { endpoint, gate, facts: *facts, wire, encoder: Mutex::default() })))
+    pub(super) fn new(
+        spec: &ModelSpec,
+        info: &ModelInfo,
+        endpoint: Endpoint,
+        throttle: Arc<Throttle>,
+    ) -> Result<Self, String> {
+        let wire = Wire::new(spec, info)?;
+        Ok(Self(Arc::new(Shared { endpoint, throttle, info: *info, wire, encoder: Mutex::default() })))
     }
 
     /// Makes one model call, with as many attempts as the policy allows. Dropping the future ends it.
@@ -52,7 +57,7 @@ impl Model {
     }
 
     async fn guide(&self, mut call: Call, tokens: &mut Tokens) -> Result<Completion, Failure> {
-        let next = call.prompt.outline.as_ref().map(|outline| guided::next_move(&call.prompt, outline, &self.0.facts));
+        let next = call.prompt.outline.as_ref().map(|outline| guided::next_move(&call.prompt, outline, &self.0.info));
         let question = match next {
             Some(Move::Made(reply)) => return Ok(Completion { reply, prompt_tokens: None }),
             Some(Move::Ask(question)) => {
@@ -74,36 +79,36 @@ impl Model {
     }
 
     async fn attempts(&self, call: &Call, tokens: &mut Tokens) -> Result<Completion, Failure> {
-        let Shared { endpoint, gate, wire, encoder, .. } = &*self.0;
+        let Shared { endpoint, throttle, wire, encoder, .. } = &*self.0;
         let mut retries = 0;
         let mut first_start = None;
         loop {
-            let slot = unless_withdrawn(call, gate.enter(endpoint.spec.max_concurrency, &*call.observe)).await?;
+            let slot = unless_withdrawn(call, throttle.enter(endpoint.spec.max_concurrency, &*call.observe)).await?;
             let request = lock(encoder).encode(wire, call).map_err(|cause| {
                 Failure::Final(format!("The request to {} could not be written: {cause}", endpoint.spec.name))
             })?;
             let started = *first_start.get_or_insert_with(Instant::now);
             (call.observe)(Progress::Attempt);
-            let trouble = match (Attempt { endpoint, wire, call, slot: &slot, tokens }).run(request).await {
+            let error = match (Attempt { endpoint, wire, call, slot: &slot, tokens }).run(request).await {
                 Ok(completion) => {
                     slot.succeeded();
                     return Ok(completion);
                 }
-                Err(trouble) => trouble,
+                Err(error) => error,
             };
-            match trouble.class {
-                Class::RateLimit => slot.rate_limited(trouble.wait),
-                Class::ContextFull => return Err(Failure::ContextFull(endpoint.cause(&trouble))),
-                Class::Permanent(_) => return Err(self.give_up(&trouble, 0)),
-                Class::Passing | Class::Unreachable | Class::Silent => {
+            match error.class {
+                Class::RateLimit => slot.rate_limited(error.wait),
+                Class::ContextFull => return Err(Failure::ContextFull(endpoint.cause(&error))),
+                Class::Permanent(_) => return Err(self.give_up(&error, 0)),
+                Class::Transient | Class::Unreachable | Class::Silent => {
                     drop(slot);
                     let allowed = self.retries_allowed(call, started);
                     if retries >= allowed {
-                        return Err(self.give_up(&trouble, retries));
+                        return Err(self.give_up(&error, retries));
                     }
                     retries += 1;
-                    let wait = backoff(retries).max(trouble.wait.unwrap_or_default().min(LONGEST_RETRY_WAIT));
-                    let cause = &endpoint.cause(&trouble);
+                    let wait = backoff(retries).max(error.wait.unwrap_or_default().min(LONGEST_RETRY_WAIT));
+                    let cause = &endpoint.cause(&error);
                     (call.observe)(Progress::Retrying { attempt: retries, of: allowed, wait, cause });
                     unless_withdrawn(call, sleep(wait)).await?;
                 }
@@ -115,7 +120,7 @@ impl Model {
         let max_retries = self.0.endpoint.spec.max_retries;
         // A reply in the history shows that the endpoint answered before the daemon last started.
         let has_replied = call.prompt.messages.iter().any(|message| matches!(**message, Message::Assistant(_)));
-        if has_replied || self.0.gate.has_answered() {
+        if has_replied || self.0.throttle.has_answered() {
             max_retries
         } else if started.elapsed() < UNPROVEN_PATIENCE {
             max_retries.min(UNPROVEN_RETRIES)
@@ -124,8 +129,8 @@ impl Model {
         }
     }
 
-    fn give_up(&self, trouble: &Trouble, retries: u32) -> Failure {
-        let explanation = self.0.endpoint.explain(trouble, self.0.wire.model());
+    fn give_up(&self, error: &AttemptError, retries: u32) -> Failure {
+        let explanation = self.0.endpoint.explain(error, self.0.wire.model());
         Failure::Final(match retries {
             0 => explanation,
             _ => format!("{explanation} (tried {} times)", retries + 1),

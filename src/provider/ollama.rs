@@ -8,10 +8,10 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{
-    Facts,
+    ModelInfo,
     attempt::{read_body, refusal},
     endpoint::{Endpoint, root},
-    trouble::{Class, Mistake, Trouble},
+    errors::{AttemptError, Class, Mistake},
 };
 use crate::spec::ModelSpec;
 
@@ -29,13 +29,13 @@ const LARGEST_CONTEXT: u64 = 32_768;
 /// For a model whose needs are not known.
 pub const USUAL_CONTEXT: u64 = 16_384;
 
-pub async fn inspect(spec: &ModelSpec, endpoint: &Endpoint) -> Result<Facts, String> {
-    let late = |_| Err(Trouble::new(Class::Unreachable, format!("no answer from {}", root(&endpoint.spec))));
+pub async fn inspect(spec: &ModelSpec, endpoint: &Endpoint) -> Result<ModelInfo, String> {
+    let late = |_| Err(AttemptError::new(Class::Unreachable, format!("no answer from {}", root(&endpoint.spec))));
     let shown = match timeout(INSPECT_TIMEOUT, Shown::ask(endpoint, &spec.name)).await.unwrap_or_else(late) {
         Ok(shown) => shown,
-        Err(trouble) => match trouble.class {
+        Err(error) => match error.class {
             Class::Unreachable | Class::Permanent(Mistake::Key | Mistake::Model | Mistake::Certificate) => {
-                return Err(endpoint.explain(&trouble, &spec.name));
+                return Err(endpoint.explain(&error, &spec.name));
             }
             // Proxies and imitations of Ollama often serve /api/chat alone.
             _ => Shown(Value::Null),
@@ -45,7 +45,7 @@ pub async fn inspect(spec: &ModelSpec, endpoint: &Endpoint) -> Result<Facts, Str
         return Err(format!("{}/{} can't write text. Choose a chat model.", spec.provider.name, spec.name));
     }
     let asked = spec.params.get("num_ctx").or_else(|| spec.params.get("options")?.get("num_ctx"));
-    Ok(Facts {
+    Ok(ModelInfo {
         context_window: Some(asked.and_then(Value::as_u64).unwrap_or_else(|| shown.context())),
         price: None,
         guided: shown.can("tools") == Some(false),
@@ -73,9 +73,9 @@ pub async fn best_model(endpoint: &Endpoint) -> Option<String> {
     timeout(SEARCH_TIMEOUT, search).await.ok()?
 }
 
-async fn ask(endpoint: &Endpoint, method: Method, what: &str, body: String) -> Result<Value, Trouble> {
+async fn ask(endpoint: &Endpoint, method: Method, what: &str, body: String) -> Result<Value, AttemptError> {
     let url = Url::parse(&format!("{}/api/{what}", root(&endpoint.spec)))
-        .map_err(|error| Trouble::new(Class::Permanent(Mistake::Address), error.to_string()))?;
+        .map_err(|error| AttemptError::new(Class::Permanent(Mistake::Address), error.to_string()))?;
     let mut response = endpoint.send(method, url, HeaderMap::new(), body).await?;
     if !response.status().is_success() {
         return Err(refusal(response).await);
@@ -94,7 +94,7 @@ fn is_remote(model: &Value) -> bool {
 struct Shown(Value);
 
 impl Shown {
-    async fn ask(endpoint: &Endpoint, model: &str) -> Result<Self, Trouble> {
+    async fn ask(endpoint: &Endpoint, model: &str) -> Result<Self, AttemptError> {
         ask(endpoint, Method::POST, "show", json!({ "model": model }).to_string()).await.map(Self)
     }
 

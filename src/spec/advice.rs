@@ -3,7 +3,7 @@
 use super::{
     MemberSpec, TeamSpec, ToolGroup,
     labels::literal_path,
-    problems::{Place, Problems, quoted},
+    problems::{Problems, Span, quoted},
     tree::Node,
 };
 use crate::classification::Level;
@@ -30,7 +30,7 @@ pub(super) fn give(spec: &Node, team: &TeamSpec, problems: &mut Problems) {
     }
 }
 
-fn unusable_tools(team: &TeamSpec, member: &MemberSpec, place: Place, problems: &mut Problems) {
+fn unusable_tools(team: &TeamSpec, member: &MemberSpec, place: Span, problems: &mut Problems) {
     let (role, ceiling) = (quoted(&member.role), member.ceiling);
     let works_on_files =
         [ToolGroup::Read, ToolGroup::Write, ToolGroup::Shell].iter().any(|it| member.tools.contains(it));
@@ -60,7 +60,7 @@ fn places_to_write(team: &TeamSpec) -> Vec<Level> {
 }
 
 /// A writer needs a place at or above whatever it may come to read, by itself or in a teammate's message.
-fn stranded_writer(team: &TeamSpec, member: &MemberSpec, places: &[Level], place: Place, problems: &mut Problems) {
+fn stranded_writer(team: &TeamSpec, member: &MemberSpec, places: &[Level], place: Span, problems: &mut Problems) {
     let labelled = Level::ALL.into_iter().filter(|level| team.labels.patterns_at(*level).next().is_some());
     let sources = labelled.chain(team.mcp_servers.values().map(|server| server.level));
     let Some(taint) = sources.filter(|level| *level <= member.ceiling).max() else { return };

@@ -9,7 +9,7 @@ use std::{
 use super::{
     Instructions, MAX_TEXT_BYTES, Source, Surroundings,
     labels::FileLevels,
-    problems::{File, Place, Problems, quoted},
+    problems::{File, Problems, Span, quoted},
     source::read_text,
     tree::{Node, Value},
 };
@@ -38,11 +38,11 @@ impl<'a> Folders<'a> {
     }
 
     /// A path as written in a file, made absolute from that file's folder.
-    pub fn beside_file(&self, path: &str, place: Place, problems: &mut Problems) -> Option<PathBuf> {
+    pub fn beside_file(&self, path: &str, place: Span, problems: &mut Problems) -> Option<PathBuf> {
         self.within(if place.file == File::Spec { self.spec } else { self.config }, path, place, problems)
     }
 
-    fn within(&self, folder: &Path, path: &str, place: Place, problems: &mut Problems) -> Option<PathBuf> {
+    fn within(&self, folder: &Path, path: &str, place: Span, problems: &mut Problems) -> Option<PathBuf> {
         let joined = match (Path::new(path).strip_prefix("~"), self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
             (Ok(_), None) => {

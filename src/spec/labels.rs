@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    problems::{Place, Problems, quoted},
+    problems::{Problems, Span, quoted},
     tree::Node,
 };
 use crate::classification::{LabelRules, Level, PathLabels, fold_path};
@@ -43,8 +43,8 @@ pub(super) fn patterns(table: &Node, key: &str, workspace: &Path, problems: &mut
     Some(checked(table, key, workspace, problems).into_iter().map(|(pattern, _)| pattern).collect())
 }
 
-fn checked(table: &Node, key: &str, workspace: &Path, problems: &mut Problems) -> Vec<(String, Place)> {
-    let check = |(typed, place): (&str, Place)| {
+fn checked(table: &Node, key: &str, workspace: &Path, problems: &mut Problems) -> Vec<(String, Span)> {
+    let check = |(typed, place): (&str, Span)| {
         // To git, `./x` matches nothing; to a user, it is the `x` at the top.
         let pattern = typed.strip_prefix("./").map_or(typed.into(), |rest| format!("/{rest}"));
         let Some(fix) = fault(&pattern, workspace) else { return Some((pattern, place)) };
@@ -80,7 +80,7 @@ pub(super) fn literal_path(pattern: &str) -> Option<&Path> {
 }
 
 /// A path that doesn't exist may be one for the team to make. One that nearly exists is more likely misspelt.
-fn warn_of_near_miss(pattern: &str, place: Place, workspace: &Path, problems: &mut Problems) -> Option<()> {
+fn warn_of_near_miss(pattern: &str, place: Span, workspace: &Path, problems: &mut Problems) -> Option<()> {
     let path = workspace.join(literal_path(pattern)?);
     if path.is_symlink() {
         let message = format!("{} is a link, and a path is judged after links are resolved", quoted(pattern));

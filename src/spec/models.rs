@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use super::{
     ModelSpec, Overrides, Price, ProviderSpec,
-    problems::{File, Place, Problems, nearest, quoted},
+    problems::{File, Problems, Span, nearest, quoted},
     providers::{OLLAMA, Providers, layered},
     report::is_control,
     tree::{Node, Value},
@@ -75,7 +75,7 @@ impl<'a> Models<'a> {
     }
 
     /// The first model that anything names. `files` ends with the spec.
-    pub fn choose(&self, files: &[&Node], overrides: &Overrides) -> Option<(ModelChoice, Option<Place>)> {
+    pub fn choose(&self, files: &[&Node], overrides: &Overrides) -> Option<(ModelChoice, Option<Span>)> {
         let given = |model: &str, origin, place| (ModelChoice { model: fold(model), origin }, place);
         let in_file = |file, origin| {
             let node = files.iter().find(|root| root.place.file == file)?.get("model")?;
@@ -92,7 +92,7 @@ impl<'a> Models<'a> {
     }
 
     /// Checks a model's name and takes it into the team. `origin` stands in for a place, where there is none.
-    pub fn take(&mut self, model: &str, place: Option<Place>, origin: &str, problems: &mut Problems) -> String {
+    pub fn take(&mut self, model: &str, place: Option<Span>, origin: &str, problems: &mut Problems) -> String {
         let model = fold(model);
         if self.check_name(&model, place, origin, problems) && !self.used.contains_key(&model) {
             self.used.insert(model.clone(), self.resolve(&model, problems));
@@ -115,7 +115,7 @@ impl<'a> Models<'a> {
     }
 
     /// Whether it is `PROVIDER/MODEL`, of a provider that there is.
-    pub fn check_name(&self, model: &str, place: Option<Place>, origin: &str, problems: &mut Problems) -> bool {
+    pub fn check_name(&self, model: &str, place: Option<Span>, origin: &str, problems: &mut Problems) -> bool {
         let model = &fold(model);
         let named = if place.is_some() { quoted(model) } else { format!("{} ({origin})", quoted(model)) };
         match model.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains(is_control)) {

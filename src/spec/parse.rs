@@ -10,7 +10,7 @@ use url::Url;
 
 use super::{
     grammar::{Key, MAX_SECONDS, Shape},
-    problems::{File, Place, Problems, nearest, quoted},
+    problems::{File, Problems, Span, nearest, quoted},
     report::is_control,
     secrets,
     tree::{Node, Value},
@@ -39,8 +39,8 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    fn place(&self, span: Range<usize>) -> Place {
-        Place { file: self.file, start: span.start, end: span.end }
+    fn place(&self, span: Range<usize>) -> Span {
+        Span { file: self.file, start: span.start, end: span.end }
     }
 
     /// The first on each line; the others follow from it.
@@ -67,7 +67,7 @@ impl Parser<'_> {
         Node { place, value }
     }
 
-    fn value(&mut self, name: &str, place: Place, raw: &DeValue, shape: &Shape) -> Result<Value, Fault> {
+    fn value(&mut self, name: &str, place: Span, raw: &DeValue, shape: &Shape) -> Result<Value, Fault> {
         match (shape, raw) {
             (Shape::TextOr(_), DeValue::String(_)) => self.value(name, place, raw, &Shape::Text),
             (Shape::TextOr(table), DeValue::Table(_)) => self.value(name, place, raw, table),
@@ -91,7 +91,7 @@ impl Parser<'_> {
         }
     }
 
-    fn table(&mut self, owner: &str, place: Place, table: &DeTable, keys: &[Key]) -> Value {
+    fn table(&mut self, owner: &str, place: Span, table: &DeTable, keys: &[Key]) -> Value {
         let mut entries = BTreeMap::new();
         for (typed, raw) in table {
             let name: &str = typed.get_ref();
@@ -120,7 +120,7 @@ impl Parser<'_> {
         Value::Table(entries)
     }
 
-    fn unknown_key(&mut self, name: &str, place: Place, owner: &str, keys: &[Key]) {
+    fn unknown_key(&mut self, name: &str, place: Span, owner: &str, keys: &[Key]) {
         let fix = if names(self.top).any(|known| known == name) {
             "it belongs at the top of the file, above the first [table]".into()
         } else if let Some(table) = self.top.iter().find(|key| holds(key, name) && names(keys).eq(names(self.top))) {

@@ -15,7 +15,7 @@ pub(super) enum File {
 
 /// A range of bytes in one of the two files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct Span {
     pub file: File,
     pub start: usize,
     pub end: usize,
@@ -23,7 +23,7 @@ pub(super) struct Place {
 
 pub(super) struct Problem {
     /// None for what came from an option or a variable.
-    pub place: Option<Place>,
+    pub place: Option<Span>,
     pub message: String,
     pub fix: String,
 }
@@ -50,11 +50,11 @@ pub(super) struct Problems {
 }
 
 impl Problems {
-    pub fn error(&mut self, place: impl Into<Option<Place>>, message: impl Into<String>, fix: impl Into<String>) {
+    pub fn error(&mut self, place: impl Into<Option<Span>>, message: impl Into<String>, fix: impl Into<String>) {
         self.errors.add(Problem { place: place.into(), message: message.into(), fix: fix.into() });
     }
 
-    pub fn warn(&mut self, place: impl Into<Option<Place>>, message: impl Into<String>, fix: impl Into<String>) {
+    pub fn warn(&mut self, place: impl Into<Option<Span>>, message: impl Into<String>, fix: impl Into<String>) {
         self.warnings.add(Problem { place: place.into(), message: message.into(), fix: fix.into() });
     }
 

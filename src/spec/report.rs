@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use super::{
     Source,
-    problems::{File, Place, Problem, Tally},
+    problems::{File, Problem, Span, Tally},
     secrets,
 };
 
@@ -40,7 +40,7 @@ struct Location {
 impl Report {
     pub(super) fn new(level: Level<'static>, mut tally: Tally, spec: &Source, config: Option<&Source>) -> Self {
         tally.shown.sort_by_key(|problem| problem.place);
-        let locate = |place: Place| match place.file {
+        let locate = |place: Span| match place.file {
             File::Spec => Some(Location::of(place, spec)),
             File::Config => config.map(|config| Location::of(place, config)),
         };
@@ -97,7 +97,7 @@ impl fmt::Display for Report {
 }
 
 impl Location {
-    fn of(place: Place, source: &Source) -> Self {
+    fn of(place: Span, source: &Source) -> Self {
         let text = source.text.as_str();
         let start = text.floor_char_boundary(place.start);
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);

@@ -11,7 +11,7 @@ use super::{
     files::Folders,
     members::built_in_group,
     parse::is_variable,
-    problems::{Place, Problems, quoted},
+    problems::{Problems, Span, quoted},
     secrets,
     tree::Node,
 };
@@ -83,7 +83,7 @@ impl McpTransport {
 }
 
 /// The name starts those of its tools, `SERVER__TOOL`, which providers hold to a narrow form.
-fn check_name(name: &str, place: Place, problems: &mut Problems) {
+fn check_name(name: &str, place: Span, problems: &mut Problems) {
     let well_formed = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
         && name.len() <= MAX_NAME_CHARS
@@ -151,12 +151,12 @@ impl Values<'_> {
         pairs
     }
 
-    fn refuse_secret(&mut self, name: &str, place: Place) {
+    fn refuse_secret(&mut self, name: &str, place: Span) {
         let message = format!("{} seems to hold a secret, which would be stored with the team", quoted(name));
         self.problems.error(place, message, "write ${NAME} in its place, and `export NAME=…` in your shell");
     }
 
-    fn note_variables(&mut self, text: &str, place: Place) -> String {
+    fn note_variables(&mut self, text: &str, place: Span) -> String {
         for opened in text.split("${").skip(1) {
             match opened.split_once('}').filter(|(name, _)| is_variable(name)) {
                 Some((name, _)) => self.variables.push(name.into()),

@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use url::Url;
 
-use super::problems::Place;
+use super::problems::Span;
 use crate::classification::Level;
 
 #[derive(Clone)]
 pub(super) struct Node {
-    pub place: Place,
+    pub place: Span,
     pub value: Value,
 }
 
@@ -74,7 +74,7 @@ impl Node {
     }
 
     /// Where `key` is set, or else where this table is.
-    pub fn place_of(&self, key: &str) -> Place {
+    pub fn place_of(&self, key: &str) -> Span {
         self.get(key).unwrap_or(self).place
     }
 
@@ -86,7 +86,7 @@ impl Node {
     }
 
     /// The valid strings of a list.
-    pub fn texts(&self, key: &str) -> impl Iterator<Item = (&str, Place)> + use<'_> {
+    pub fn texts(&self, key: &str) -> impl Iterator<Item = (&str, Span)> + use<'_> {
         self.list(key).iter().filter_map(|item| Some((item.as_text()?, item.place)))
     }
 

@@ -28,26 +28,26 @@ pub type Row = i64;
 
 /// One of a member's two conversations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lane {
+pub struct ConversationId {
     pub member: usize,
     pub is_subagent: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum HistoryWrite {
-    Append { lane: Lane, place: u64, json: String },
-    Clear(Lane),
+    Append { lane: ConversationId, place: u64, json: String },
+    Clear(ConversationId),
 }
 
 impl HistoryWrite {
-    pub fn append(lane: Lane, place: u64, entry: &impl Serialize) -> Self {
+    pub fn append(lane: ConversationId, place: u64, entry: &impl Serialize) -> Self {
         Self::Append { lane, place, json: json(entry) }
     }
 }
 
 /// What is stored of a team once, when it is created.
 #[derive(Clone, Debug)]
-pub struct Founding {
+pub struct Creation {
     pub charter: Arc<Charter>,
     /// What the team needs in order to run. It is dropped once the team is closed.
     pub plan: String,
@@ -64,7 +64,7 @@ pub struct Key {
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub team: Row,
-    pub founding: Option<Founding>,
+    pub creation: Option<Creation>,
     /// Replaces the stored variables.
     pub variables: Option<String>,
     pub parts: Vec<Part>,
@@ -79,7 +79,7 @@ pub struct Commit {
 impl Commit {
     pub fn is_empty(&self) -> bool {
         let has_rows = !(self.parts.is_empty() && self.history.is_empty() && self.events.is_empty());
-        let changes_team = self.founding.is_some() || self.variables.is_some() || self.closed_at.is_some();
+        let changes_team = self.creation.is_some() || self.variables.is_some() || self.closed_at.is_some();
         !(has_rows || changes_team || self.receipt.is_some())
     }
 
@@ -100,7 +100,7 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored types always serialize")
 }
 
-impl Lane {
+impl ConversationId {
     fn number(self) -> i64 {
         self.member as i64 * 2 + i64::from(self.is_subagent)
     }

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use rusqlite::{Connection, OpenFlags, Params};
 use uuid::Uuid;
 
-use super::{Error, Key, Lane, Row};
+use super::{ConversationId, Error, Key, Row};
 use crate::team::{Event, Seq, Team};
 
 const PAGE_EVENTS: usize = 512;
@@ -87,9 +87,13 @@ impl Reader {
     }
 
     /// Gives `take` each entry of each of a team's conversations, in order.
-    pub fn history(&self, team: Row, mut take: impl FnMut(Lane, &str) -> Result<(), Error>) -> Result<(), Error> {
+    pub fn history(
+        &self,
+        team: Row,
+        mut take: impl FnMut(ConversationId, &str) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         self.each("SELECT lane, json FROM history WHERE team = ? ORDER BY lane, place", [team], |row| {
-            take(Lane::from_number(row.get(0)?), text(row, 1)?).map(|()| true)
+            take(ConversationId::from_number(row.get(0)?), text(row, 1)?).map(|()| true)
         })
     }
 

@@ -5,13 +5,13 @@ use crate::{spec::TeamSpec, team::tests::team};
 
 fn first_commit(row: Row) -> Commit {
     let mut team = team(&TeamSpec::for_test("", &[("lead", "")]), false);
-    let founding = Founding { charter: Arc::clone(team.charter()), plan: "plan".into(), key: None };
+    let creation = Creation { charter: Arc::clone(team.charter()), plan: "plan".into(), key: None };
     Commit {
         team: row,
-        founding: Some(founding),
+        creation: Some(creation),
         variables: Some("variables".into()),
         parts: team.changes_since(None),
-        history: vec![HistoryWrite::append(Lane { member: 0, is_subagent: false }, 0, &"hello")],
+        history: vec![HistoryWrite::append(ConversationId { member: 0, is_subagent: false }, 0, &"hello")],
         events: team.take_events(),
         ..Commit::default()
     }
@@ -54,7 +54,7 @@ async fn a_commit_that_fails_stores_nothing_and_spares_the_others_in_its_group()
     let (reader, writer) = open(&path).unwrap();
     let trap = "CREATE TRIGGER trap BEFORE INSERT ON events WHEN new.team = 2 BEGIN SELECT raise(FAIL, 'no'); END";
     rusqlite::Connection::open(&path).unwrap().execute_batch(trap).unwrap();
-    let commit = |team| writer.commit(Arc::new(Commit { founding: None, ..first_commit(team) }));
+    let commit = |team| writer.commit(Arc::new(Commit { creation: None, ..first_commit(team) }));
     let results = futures::future::join_all([1, 2, 3].map(commit)).await;
     assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
     assert_eq!([1, 2, 3].map(|team| history(&reader, team).len()), [1, 0, 1]);

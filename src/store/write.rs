@@ -15,7 +15,7 @@ use std::{
 use rusqlite::{Connection, Params, params};
 use tokio::sync::oneshot;
 
-use super::{Commit, Error, Founding, HistoryWrite, Reserve, Row, json};
+use super::{Commit, Creation, Error, HistoryWrite, Reserve, Row, json};
 
 /// How often an idle writer sees whether there is room for the reserve again.
 const REFILL_PERIOD: Duration = Duration::from_secs(30);
@@ -210,7 +210,7 @@ fn run(connection: &Connection, sql: &str, values: impl Params) -> rusqlite::Res
 /// Every statement can be repeated: a commit whose sync failed may be on disk all the same, and is tried again.
 fn write(db: &Connection, commit: &Commit) -> rusqlite::Result<()> {
     let team = commit.team;
-    if let Some(Founding { charter, plan, key }) = &commit.founding {
+    if let Some(Creation { charter, plan, key }) = &commit.creation {
         let (key, fingerprint) = key.as_ref().map(|key| (&key.name, &key.fingerprint)).unzip();
         let row =
             params![team, charter.id.to_string(), charter.name, key, fingerprint, charter.created_by, json(charter)];

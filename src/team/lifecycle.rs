@@ -173,7 +173,7 @@ impl Team {
         if state == State::Failed && id == lead {
             self.tell(lead, "An error stopped you, and the team has been resumed. Go on.", Urgency::Wakes);
         } else if state == State::Failed {
-            self.tell(lead, format!("{} had failed, and can be reached again.", self.role(id)), Urgency::Rides);
+            self.tell(lead, format!("{} had failed, and can be reached again.", self.role(id)), Urgency::Deferred);
         }
     }
 }

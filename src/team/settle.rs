@@ -72,8 +72,8 @@ impl Team {
         let wakes = |urgency| match urgency {
             Urgency::Wakes => true,
             Urgency::Answer => !(is_owed && member.state == State::Waiting(WaitFor::All)),
-            Urgency::Afterword => !is_owed && matches!(member.state, State::Waiting(_)),
-            Urgency::Rides => false,
+            Urgency::IfWaiting => !is_owed && matches!(member.state, State::Waiting(_)),
+            Urgency::Deferred => false,
         };
         matches!(member.state, State::Idle | State::Waiting(_) | State::Retired)
             && member.inbox.iter().any(|queued| wakes(queued.urgency))
@@ -114,7 +114,11 @@ impl Team {
                     "The team's lifetime is over. You have {grace} s to call team_disband with what you have; don't wait for anyone."
                 );
                 // A lead that is finishing needs it only if `verify` fails.
-                self.tell(self.lead(), warning, if self.head.is_verifying { Urgency::Rides } else { Urgency::Wakes });
+                self.tell(
+                    self.lead(),
+                    warning,
+                    if self.head.is_verifying { Urgency::Deferred } else { Urgency::Wakes },
+                );
                 self.notify(Text::plain(format!(
                     "max_lifetime_seconds ({lifetime}) is reached; the lead has {grace} s to finish"
                 )));
@@ -177,7 +181,7 @@ impl Team {
             } else {
                 "You have been idle for a while. If you have results that you have not sent, send them; if not, reply \"Idle.\""
             };
-            self.tell(id, nudge, Urgency::Rides);
+            self.tell(id, nudge, Urgency::Deferred);
             return self.begin_turn(id, State::Nudged);
         }
         let member = self.member_mut(id);
@@ -190,7 +194,7 @@ impl Team {
             self.tell(
                 lead,
                 format!("{} was idle and has retired. A message brings it back.", self.role(id)),
-                Urgency::Rides,
+                Urgency::Deferred,
             );
         }
     }

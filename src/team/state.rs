@@ -205,7 +205,7 @@ impl Member {
         self.status() == MemberStatus::Active
     }
 
-    /// Whether it has unread mail that does more than ride along.
+    /// Whether any unread message should wake this member.
     pub(super) fn has_news(&self) -> bool {
         self.inbox.iter().any(|queued| matches!(queued.urgency, Urgency::Wakes | Urgency::Answer))
     }
@@ -284,9 +284,11 @@ pub(super) enum Urgency {
     /// Unless the recipient waits for all its answers, and some are still owed.
     Answer,
     /// Only if the recipient is in `wait` with nothing owed to it.
-    Afterword,
-    /// Never: it rides along in the next request.
-    Rides,
+    #[serde(rename = "afterword")]
+    IfWaiting,
+    /// Never: it is delivered with the next request.
+    #[serde(rename = "rides")]
+    Deferred,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -41,11 +41,15 @@ impl Team {
             }
             TurnEnd::CutOff(text) => {
                 let partial = (!text.trim().is_empty()).then(|| self.record_output(id, text));
-                self.tell(id, "Your last reply was cut off at the token limit. Write less at a time.", Urgency::Rides);
+                self.tell(
+                    id,
+                    "Your last reply was cut off at the token limit. Write less at a time.",
+                    Urgency::Deferred,
+                );
                 self.give_no_answer(id, "was cut off at the token limit", partial);
             }
             TurnEnd::Looping => {
-                self.tell(id, "You were stopped for repeating a call with the same result.", Urgency::Rides);
+                self.tell(id, "You were stopped for repeating a call with the same result.", Urgency::Deferred);
                 self.give_no_answer(id, "was stopped for repeating a call with the same result", None);
             }
         }
@@ -146,7 +150,7 @@ impl Team {
             let reminder = format!(
                 "Your last text was not delivered, as you were awaiting an answer. You still owe: {still_owed}."
             );
-            self.tell(id, reminder, Urgency::Rides);
+            self.tell(id, reminder, Urgency::Deferred);
         }
     }
 
@@ -214,7 +218,7 @@ impl Team {
         }
         for due in self.member_mut(id).follow_ups.extract_if(.., |due| is_due(due.to)) {
             if listeners.iter().all(|listener| listener.party != due.to) {
-                let urgency = if due.worked { Urgency::Answer } else { Urgency::Afterword };
+                let urgency = if due.worked { Urgency::Answer } else { Urgency::IfWaiting };
                 listeners.push(Listener { party: due.to, urgency, requests: Vec::new() });
             }
         }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Survey;
+use super::McpCatalogue;
 use crate::{
     classification::Level,
     conversation::{
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The tools of one group, as `member` sees them. `subagent` is the agent's own, so it has none here.
-pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, survey: &Survey) -> Vec<ToolDef> {
+pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, catalogue: &McpCatalogue) -> Vec<ToolDef> {
     let of = |kind: &str| json!({ "type": kind });
     let text = |name| (name, of("string"));
     match group {
@@ -72,7 +72,7 @@ pub fn definitions(group: &ToolGroup, spec: &TeamSpec, member: &MemberSpec, surv
             vec![ToolDef::taking("web_fetch", "Get a web page as text.", [text("url")], [("offset", of("integer"))])]
         }
         ToolGroup::Subagent => Vec::new(),
-        ToolGroup::Mcp(server) => survey.mcp_tools.get(server).cloned().unwrap_or_default(),
+        ToolGroup::Mcp(server) => catalogue.mcp_tools.get(server).cloned().unwrap_or_default(),
     }
 }
 

@@ -5,11 +5,11 @@ mod arguments;
 mod command;
 mod definitions;
 mod files;
-mod gate;
 mod git;
+mod level_lock;
 mod mcp;
+mod preflight;
 mod problem;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -81,7 +81,7 @@ pub struct Toolbox {
 
 /// What was found when a team was created. Stored, so that its tool lists never change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Survey {
+pub struct McpCatalogue {
     pub mcp_tools: BTreeMap<String, Vec<ToolDef>>,
     /// The server and its own name for each of those tools.
     mcp_names: BTreeMap<String, (String, String)>,
@@ -127,9 +127,9 @@ impl Toolbox {
     }
 
     /// Runs a call to a tool that [`definitions`] offered. Dropping the future ends whatever it started.
-    pub async fn run(&self, call: &ToolCall, mut caller: Caller, survey: &Survey) -> Outcome {
+    pub async fn run(&self, call: &ToolCall, mut caller: Caller, catalogue: &McpCatalogue) -> Outcome {
         let mut saw = None;
-        let (verdict, text) = match self.dispatch(call, &mut caller, &mut saw, survey).await {
+        let (verdict, text) = match self.dispatch(call, &mut caller, &mut saw, catalogue).await {
             Ok(text) => (Verdict::Done, text),
             Err(problem @ Problem::Failed(_)) => (Verdict::Failed, problem.to_string()),
             Err(problem @ Problem::Refused(_)) => (Verdict::Refused, problem.to_string()),
@@ -143,7 +143,7 @@ impl Toolbox {
         call: &ToolCall,
         caller: &mut Caller,
         saw: &mut Option<(String, String)>,
-        survey: &Survey,
+        catalogue: &McpCatalogue,
     ) -> problem::Result<String> {
         let arguments = Arguments::of(call)?;
         // Boxed, or every member's turn would be as large as the largest of these.
@@ -156,7 +156,7 @@ impl Toolbox {
             "edit_file" => |call, arguments| call.edit_file(arguments),
             "run_command" => return Box::pin(self.run_command(&arguments, caller)).await,
             "web_fetch" => return Box::pin(self.web_fetch(&arguments, caller.subject)).await,
-            name => return Box::pin(self.call_server(name, arguments, &mut caller.subject, survey)).await,
+            name => return Box::pin(self.call_server(name, arguments, &mut caller.subject, catalogue)).await,
         };
         let (setup, workspace) = (self.setup.clone(), self.workspace().await?);
         let (member, mut subject, seen) = (caller.member, caller.subject, caller.seen.clone());

@@ -205,7 +205,7 @@ impl Toolbox {
     ) -> Result<Run> {
         let mut subject = Subject::new(level);
         subject.raise(level).map_err(|refusal| Problem::Failed(refusal.to_string()))?;
-        let pass = self.workspace().await.map_err(not_run)?.gate.enter(level).await;
+        let pass = self.workspace().await.map_err(not_run)?.lock.enter(level).await;
         Ok(Run { script: format!("{STRICT}{command}"), pass, subject, time_limit, site, home, permit: Arc::default() })
     }
 }

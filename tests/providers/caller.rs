@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use triggerfish_team::{
     conversation::{Message, Prompt, Reply, ToolDef, ToolResult},
     environment::Environment,
-    provider::{Call, Facts, Failure, Model, Outcome, Progress, Providers},
+    provider::{Call, Failure, Model, ModelInfo, Outcome, Progress, Providers},
     spec::{Api, ModelSpec, ProviderSpec},
 };
 
@@ -84,7 +84,7 @@ impl Caller {
         let tools = ["count", "weigh"].map(|name| ToolDef::new(name, "Does as it says.", &parameters));
         let messages = vec![Arc::new(Message::User("Count them.".into()))];
         Self {
-            model: providers.model(spec, &Facts::default(), environment).unwrap(),
+            model: providers.model(spec, &ModelInfo::default(), environment).unwrap(),
             prompt: Prompt { system: SYSTEM.into(), tools: tools.into(), messages, outline: None },
             format: None,
             max_output_tokens: None,

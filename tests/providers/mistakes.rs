@@ -4,7 +4,7 @@ use serde_json::json;
 use tokio::net::TcpSocket;
 use triggerfish_team::{
     environment::Environment,
-    provider::{Facts, Providers},
+    provider::{ModelInfo, Providers},
     spec::Api,
 };
 
@@ -144,6 +144,6 @@ async fn a_model_without_tools() {
 async fn params_that_would_replace_the_conversation() {
     let mut spec = spec(&Server::playing(Api::OpenaiChat, []).await, "plain");
     spec.params.insert("messages".into(), json!([]));
-    let words = Providers::default().model(&spec, &Facts::default(), &environment()).err().unwrap();
+    let words = Providers::default().model(&spec, &ModelInfo::default(), &environment()).err().unwrap();
     assert_has(&words, &["can't set `messages`"]);
 }

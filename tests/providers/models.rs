@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 use triggerfish_team::{
-    provider::{Facts, Providers, Tokens, find_ollama_model},
+    provider::{ModelInfo, Providers, Tokens, find_ollama_model},
     spec::{Api, ModelSpec, Price},
 };
 
 use crate::{caller::*, server::*};
 
-async fn facts(spec: &ModelSpec) -> Result<Facts, String> {
+async fn info(spec: &ModelSpec) -> Result<ModelInfo, String> {
     Providers::default().inspect(spec, &environment()).await
 }
 
@@ -22,16 +22,16 @@ async fn named(provider: &str, api: Api, model: &str) -> ModelSpec {
 async fn the_catalogue_prices_a_vendors_models_and_the_spec_overrides_it() {
     let mut spec = named("anthropic", Api::Anthropic, "claude-haiku-4-5-20251001").await;
     let listed = Some(Price { input: 1.0, cached: 0.1, output: 5.0 });
-    assert_eq!(facts(&spec).await, Ok(Facts { context_window: Some(200_000), price: listed, guided: false }));
+    assert_eq!(info(&spec).await, Ok(ModelInfo { context_window: Some(200_000), price: listed, guided: false }));
     let price = Some(Price { input: 7.0, cached: 7.0, output: 9.0 });
     (spec.context_window, spec.price, spec.guided) = (Some(9000), price, Some(true));
-    assert_eq!(facts(&spec).await, Ok(Facts { context_window: Some(9000), price, guided: true }));
+    assert_eq!(info(&spec).await, Ok(ModelInfo { context_window: Some(9000), price, guided: true }));
 }
 
 #[tokio::test]
 async fn an_unknown_price_is_unknown() {
     for (provider, model) in [("openai", "gpt-unheard-of"), ("lab", "gpt-5"), ("openrouter", "openrouter/auto")] {
-        assert_eq!(facts(&named(provider, Api::OpenaiChat, model).await).await.unwrap().price, None, "{model}");
+        assert_eq!(info(&named(provider, Api::OpenaiChat, model).await).await.unwrap().price, None, "{model}");
     }
 }
 
@@ -72,19 +72,19 @@ async fn ollama_says_how_large_a_context_to_ask_for_and_who_needs_guiding() {
     let server = ollama().await;
     for (model, context, guided) in [("smol", 8192, true), ("able", 16_384, false), ("tuned", 65_536, false)] {
         assert_eq!(
-            facts(&spec(&server, model)).await,
-            Ok(Facts { context_window: Some(context), price: None, guided })
+            info(&spec(&server, model)).await,
+            Ok(ModelInfo { context_window: Some(context), price: None, guided })
         );
     }
-    assert_has(&facts(&spec(&server, "embedder")).await.unwrap_err(), &["can't write text"]);
-    assert_has(&facts(&spec(&server, "absent")).await.unwrap_err(), &["`ollama pull absent`"]);
+    assert_has(&info(&spec(&server, "embedder")).await.unwrap_err(), &["can't write text"]);
+    assert_has(&info(&spec(&server, "absent")).await.unwrap_err(), &["`ollama pull absent`"]);
 }
 
 #[tokio::test]
 async fn ollama_is_told_the_context_and_not_to_cut_the_prompt() {
     let server = ollama().await;
     let spec = spec(&server, "tuned");
-    let model = Providers::default().model(&spec, &facts(&spec).await.unwrap(), &environment()).unwrap();
+    let model = Providers::default().model(&spec, &info(&spec).await.unwrap(), &environment()).unwrap();
     Caller { model, ..Caller::new(&spec) }.step().await;
     let body = &server.requests()[0].body;
     assert_eq!(json!([body["options"]["num_ctx"], body["truncate"], body["shift"]]), json!([65_536, false, false]));

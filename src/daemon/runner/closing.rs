@@ -4,14 +4,14 @@ use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{Runner, workshop::scratch_folder};
+use super::{Runner, executor::scratch_folder};
 use crate::{changes::Delivery, classification::Text, files, jobs::off_thread, team::Phase};
 
 impl Runner {
     pub(super) async fn close(&mut self) {
-        self.workshop.shut_down().await;
+        self.executor.shut_down().await;
         tracing::info!(team = %self.team.charter().id, status = %self.team.status(), "ended");
-        let changes = Arc::clone(&self.workshop.changes);
+        let changes = Arc::clone(&self.executor.changes);
         let (Phase::Ended(ending), true) = (self.team.phase().clone(), changes.is_tracked()) else { return };
         match off_thread(move |stop| changes.close(&ending, stop)).await {
             Ok(Delivery { changes, diffstat, notices, is_partial }) => {

@@ -1,4 +1,4 @@
-//! How the rest of the daemon sees a team's task, and gives it orders.
+//! How the rest of the daemon sees a team's task, and sends it requests.
 
 use std::{rc::Rc, sync::Arc};
 
@@ -9,7 +9,7 @@ use crate::{
     changes::Changes,
     classification::Clearance,
     daemon::{
-        pulse::{Pulse, Pulses},
+        activity::{Activities, Activity},
         views,
     },
     environment::Environment,
@@ -27,7 +27,7 @@ pub struct Snapshot {
     /// The variables that it can't go on without.
     pub missing: Vec<String>,
     /// Why its next step can't be stored.
-    pub trouble: Option<Error>,
+    pub storage_error: Option<Error>,
     /// It needs the daemon to stay.
     pub has_work: bool,
     /// It has ended, but a crash came before its changes were recorded or put on their branch.
@@ -40,18 +40,18 @@ impl Snapshot {
             team: Rc::new(team),
             changes: Arc::default(),
             missing: Vec::new(),
-            trouble: None,
+            storage_error: None,
             has_work: false,
             is_closing: false,
         }
     }
 
-    pub fn view(&self, pulses: &[Pulse], clearance: Clearance) -> TeamView {
-        views::team(&self.team, &self.changes, pulses, self.trouble.as_ref(), clearance)
+    pub fn view(&self, activities: &[Activity], clearance: Clearance) -> TeamView {
+        views::team(&self.team, &self.changes, activities, self.storage_error.as_ref(), clearance)
     }
 }
 
-pub enum Order {
+pub enum TeamRequest {
     /// Undone if it can't be stored.
     Command {
         id: Uuid,
@@ -74,8 +74,8 @@ pub enum Order {
     Sweep,
 }
 
-pub struct Errand {
-    pub order: Order,
+pub struct QueuedRequest {
+    pub request: TeamRequest,
     pub reply: Option<oneshot::Sender<Result<Seq, Error>>>,
 }
 
@@ -83,24 +83,24 @@ pub struct Errand {
 pub struct Handle {
     pub row: Row,
     pub snapshot: watch::Receiver<Snapshot>,
-    pub pulses: Pulses,
+    pub activities: Activities,
     pub changes: Arc<Changes>,
-    pub(super) errands: mpsc::UnboundedSender<Errand>,
+    pub(super) requests: mpsc::UnboundedSender<QueuedRequest>,
 }
 
 impl Handle {
-    /// Waits until the order is on disk, and gives its first event. None if the team's task has ended.
-    pub async fn ask(&self, order: Order) -> Option<Result<Seq, Error>> {
+    /// Waits until the request is on disk, and gives its first event. None if the team's task has ended.
+    pub async fn ask(&self, request: TeamRequest) -> Option<Result<Seq, Error>> {
         let (reply, replied) = oneshot::channel();
-        self.errands.send(Errand { order, reply: Some(reply) }).ok()?;
+        self.requests.send(QueuedRequest { request, reply: Some(reply) }).ok()?;
         replied.await.ok()
     }
 
-    pub fn tell(&self, order: Order) {
-        self.errands.send(Errand { order, reply: None }).ok();
+    pub fn tell(&self, request: TeamRequest) {
+        self.requests.send(QueuedRequest { request, reply: None }).ok();
     }
 
     pub fn view(&self, clearance: Clearance) -> TeamView {
-        self.snapshot.borrow().view(&self.pulses.subscribe().borrow(), clearance)
+        self.snapshot.borrow().view(&self.activities.subscribe().borrow(), clearance)
     }
 }

@@ -4,36 +4,36 @@
 //! one commit, and only then starts the work that was asked for and tells anyone.
 
 mod closing;
+mod executor;
 mod handle;
-mod orders;
+mod requests;
 #[cfg(test)]
 mod tests;
-mod workshop;
 
 use std::{panic::AssertUnwindSafe, rc::Rc, sync::Arc, time::Duration};
 
 pub use closing::remove_folder;
+pub use executor::{changes, scratch_folder, toolbox};
 use futures::FutureExt;
-pub use handle::{Handle, Order, Snapshot};
+pub use handle::{Handle, Snapshot, TeamRequest};
 use jiff::Timestamp;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
-pub use workshop::{changes, scratch_folder, toolbox};
 
-use self::{handle::Errand, workshop::Workshop};
+use self::{executor::Executor, handle::QueuedRequest};
 use super::{
+    activity::Activities,
     plan::{Plan, Variables},
-    pulse::Pulses,
-    services::{Departure, Services},
+    services::{Services, ShutdownReason},
 };
 use crate::{
     agent::{Agent, Finished, Step, Work},
     changes::Changes,
     classification::Text,
     protocol::Error,
-    store::{self, Commit, Founding, Key, Row},
+    store::{self, Commit, Creation, Key, Row},
     team::{MemberId, ReasonCode, Status, Team},
 };
 
@@ -57,9 +57,9 @@ pub struct Runner {
     /// Work that waits for that commit.
     due: Vec<(MemberId, Work)>,
     /// Why the last commit failed.
-    trouble: Option<Error>,
-    workshop: Workshop,
-    errands: mpsc::UnboundedReceiver<Errand>,
+    storage_error: Option<Error>,
+    executor: Executor,
+    requests: mpsc::UnboundedReceiver<QueuedRequest>,
     snapshot: watch::Sender<Snapshot>,
     ticked: Instant,
     /// How many `run` commands are following the team.
@@ -79,9 +79,9 @@ impl Runner {
         variables: Variables,
         key: Option<Key>,
     ) -> Result<(Self, Handle), Error> {
-        let founding = Founding { charter: Arc::clone(team.charter()), plan: store::json(&plan), key };
+        let creation = Creation { charter: Arc::clone(team.charter()), plan: store::json(&plan), key };
         let (mut runner, handle) = Self::new(services, row, team, plan, changes, variables);
-        (runner.pending.founding, runner.pending.variables) = (Some(founding), Some(runner.variables.to_stored()));
+        (runner.pending.creation, runner.pending.variables) = (Some(creation), Some(runner.variables.to_stored()));
         runner.advance();
         runner.commit().await?;
         runner.act();
@@ -109,15 +109,15 @@ impl Runner {
         changes: Arc<Changes>,
         variables: Variables,
     ) -> (Self, Handle) {
-        let (orders, errands) = mpsc::unbounded_channel();
+        let (sender, requests) = mpsc::unbounded_channel();
         let is_closing = team.status().has_ended();
         let first = Snapshot { missing: variables.missing().into(), is_closing, ..Snapshot::of(team.clone()) };
         let snapshot = watch::Sender::new(first);
-        let pulses = Pulses::new(team.members().count());
-        let handle = Handle { row, snapshot: snapshot.subscribe(), pulses, changes, errands: orders };
+        let activities = Activities::new(team.members().count());
+        let handle = Handle { row, snapshot: snapshot.subscribe(), activities, changes, requests: sender };
         let runner = Self {
             services: Rc::clone(services),
-            workshop: Workshop::new(services, &plan, variables.environment(), &handle),
+            executor: Executor::new(services, &plan, variables.environment(), &handle),
             agents: team.charter().ids().map(Agent::new).collect(),
             watcher_due: team.is_watched().then(|| Instant::now() + WATCHER_GRACE),
             pending: Commit { team: row, ..Commit::default() },
@@ -126,8 +126,8 @@ impl Runner {
             team,
             stored: None,
             due: Vec::new(),
-            trouble: None,
-            errands,
+            storage_error: None,
+            requests,
             snapshot,
             ticked: Instant::now(),
             watchers: 0,
@@ -159,7 +159,7 @@ impl Runner {
             if AssertUnwindSafe(self.serve()).catch_unwind().await.is_ok() {
                 return Ok(());
             }
-            self.workshop.abandon_work().await;
+            self.executor.abandon_work().await;
             let stored = self.services.read(|store| store.team(self.pending.team)?.ok_or_else(incomplete))?;
             self.go_back_to(stored)?;
             let log = self.services.home.log();
@@ -180,31 +180,31 @@ impl Runner {
             }
             self.act();
             if let Some(reply) = reply.take() {
-                orders::Reply::send(reply, stored);
+                requests::Reply::send(reply, stored);
             }
             if has_ended {
                 return self.remove_scratch().await;
             }
             if self.is_drained() {
-                self.services.unstored.replace_with(|earlier| self.trouble.take().or(earlier.take()));
-                return self.workshop.shut_down().await;
+                self.services.unstored.replace_with(|earlier| self.storage_error.take().or(earlier.take()));
+                return self.executor.shut_down().await;
             }
             reply = self.take_news().await;
         }
     }
 
     /// Waits for something to happen, and takes it in. Gives whoever is to be told once the step is stored.
-    async fn take_news(&mut self) -> Option<orders::Reply> {
+    async fn take_news(&mut self) -> Option<requests::Reply> {
         let deadline = self.next_deadline();
         tokio::select! {
-            Some(errand) = self.errands.recv() => {
+            Some(request) = self.requests.recv() => {
                 self.tick();
-                return self.obey(errand).await;
+                return self.handle(request).await;
             }
-            (id, finished) = self.workshop.next_finished() => {
+            (id, finished) = self.executor.next_finished() => {
                 self.tick();
                 self.finish(id, finished);
-                while let Some((id, finished)) = self.workshop.already_finished() {
+                while let Some((id, finished)) = self.executor.already_finished() {
                     self.finish(id, finished);
                 }
             }
@@ -215,7 +215,7 @@ impl Runner {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        let rules = if self.trouble.is_some() { Some(COMMIT_RETRY) } else { self.team.next_deadline() };
+        let rules = if self.storage_error.is_some() { Some(COMMIT_RETRY) } else { self.team.next_deadline() };
         let own = [rules.map(|wait| self.ticked + wait), self.watcher_due].into_iter().flatten().min();
         self.drain_ends.or(own)
     }
@@ -224,7 +224,7 @@ impl Runner {
     fn tick(&mut self) {
         let (now, before) = (Instant::now(), self.ticked);
         self.ticked = now;
-        self.team.pass_time(if self.trouble.is_some() { Duration::ZERO } else { now - before }, Timestamp::now());
+        self.team.pass_time(if self.storage_error.is_some() { Duration::ZERO } else { now - before }, Timestamp::now());
     }
 
     fn finish(&mut self, id: MemberId, finished: Finished) {
@@ -246,9 +246,9 @@ impl Runner {
     }
 
     fn pause_if_need_be(&mut self) {
-        if let Some(departure) = self.services.departure() {
+        if let Some(shutdown_reason) = self.services.shutdown_reason() {
             self.drain_ends.get_or_insert_with(|| Instant::now() + DRAIN);
-            if departure == Departure::Stop {
+            if shutdown_reason == ShutdownReason::Stop {
                 self.team.pause(ReasonCode::DaemonStopped, Text::plain("the daemon was stopped"));
             }
         } else if self.watcher_due.take_if(|due| *due <= self.ticked).is_some() {
@@ -263,20 +263,20 @@ impl Runner {
     }
 
     fn is_drained(&self) -> bool {
-        let is_over = |end| self.workshop.is_idle() || end <= Instant::now();
-        self.services.departure() == Some(Departure::StateLost) || self.drain_ends.is_some_and(is_over)
+        let is_over = |end| self.executor.is_idle() || end <= Instant::now();
+        self.services.shutdown_reason() == Some(ShutdownReason::StateLost) || self.drain_ends.is_some_and(is_over)
     }
 
     /// Stores all that has changed. If that fails, it all stays pending.
     async fn commit(&mut self) -> Result<(), Error> {
         self.pending.events.extend(self.team.take_events());
-        if let Some(stored) = self.stored.as_deref().filter(|_| self.pending.is_empty() && self.trouble.is_none())
+        if let Some(stored) = self.stored.as_deref().filter(|_| self.pending.is_empty() && self.storage_error.is_none())
             && self.team.only_clocks_moved_since(stored)
         {
             return Ok(());
         }
         // With changes, there is more to do and to store before an ended team can be closed.
-        if self.team.status().has_ended() && !self.workshop.changes.is_tracked() {
+        if self.team.status().has_ended() && !self.executor.changes.is_tracked() {
             self.pending.closed_at = Some(Timestamp::now().as_second());
         }
         self.pending.parts = self.team.changes_since(self.stored.as_deref());
@@ -286,13 +286,13 @@ impl Runner {
         match &result {
             Ok(()) => self.stored = Some(Rc::new(self.team.clone())),
             Err(error) => {
-                if self.trouble.is_none() {
+                if self.storage_error.is_none() {
                     tracing::error!(team = %self.team.charter().id, %error, "a step can't be stored");
                 }
                 self.pending = Commit { closed_at: None, ..Arc::unwrap_or_clone(commit) };
             }
         }
-        self.trouble = result.clone().err();
+        self.storage_error = result.clone().err();
         result
     }
 
@@ -300,22 +300,22 @@ impl Runner {
     fn act(&mut self) {
         // Calls that a budget has let start are paid for within it, so its pause doesn't take them back.
         let may_call = matches!(self.team.paused_for(), None | Some(ReasonCode::Budget));
-        self.workshop.allow_calls(may_call && self.trouble.is_none() && self.drain_ends.is_none());
-        if self.trouble.is_none() && !self.team.status().has_ended() {
+        self.executor.allow_calls(may_call && self.storage_error.is_none() && self.drain_ends.is_none());
+        if self.storage_error.is_none() && !self.team.status().has_ended() {
             for (id, work) in self.due.drain(..) {
-                self.workshop.start(id, work, self.team.subject(id));
+                self.executor.start(id, work, self.team.subject(id));
             }
         }
         let Some(team) = self.stored.clone() else { return };
         // Only a call in flight can hold another back.
-        let is_busy = team.status() == Status::Running && self.drain_ends.is_none() && !self.workshop.is_idle();
+        let is_busy = team.status() == Status::Running && self.drain_ends.is_none() && !self.executor.is_idle();
         let in_turn = team.members().map(|(_, member)| is_busy && member.in_turn());
-        self.workshop.pulses.hold_back(in_turn);
+        self.executor.activities.hold_back(in_turn);
         let has_work =
-            self.team.status() == Status::Running || self.next_deadline().is_some() || !self.workshop.is_idle();
-        let (missing, trouble) = (self.variables.missing().into(), self.trouble.clone());
-        let changes = self.workshop.changes.known();
-        self.snapshot.send_replace(Snapshot { team, changes, missing, trouble, has_work, is_closing: false });
+            self.team.status() == Status::Running || self.next_deadline().is_some() || !self.executor.is_idle();
+        let (missing, storage_error) = (self.variables.missing().into(), self.storage_error.clone());
+        let changes = self.executor.changes.known();
+        self.snapshot.send_replace(Snapshot { team, changes, missing, storage_error, has_work, is_closing: false });
     }
 }
 

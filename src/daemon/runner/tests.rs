@@ -15,7 +15,8 @@ async fn a_panic_in_a_members_task_fails_that_member_alone() {
     let spec = TeamSpec::for_test("", &[("lead", ""), ("a", "initial_task = 'Go.'"), ("b", "initial_task = 'Go.'")]);
     let (team, variables) = (team(&spec, false), Variables::take(&spec, &Default::default()));
     let ids = ["lead", "a", "b"].map(|role| team.charter().find(role).unwrap());
-    let briefing = Briefing { spec: spec.into(), facts: Default::default(), survey: Default::default(), files: vec![] };
+    let briefing =
+        Briefing { spec: spec.into(), model_info: Default::default(), catalogue: Default::default(), files: vec![] };
     let changes = changes(&services, team.charter().id, &briefing.spec, None, variables.environment());
     let (mut runner, _handle) =
         Runner::new(&services, 1, team, Rc::new(Plan { briefing, worktree: None }), changes, variables);
@@ -24,9 +25,9 @@ async fn a_panic_in_a_members_task_fails_that_member_alone() {
         runner.advance();
         // In place of the three model calls that are due.
         assert_eq!(std::mem::take(&mut runner.due).len(), 3);
-        runner.workshop.spawn(ids[0], std::future::pending());
-        runner.workshop.spawn(ids[1], async { panic!("a bug") });
-        runner.workshop.spawn(ids[2], std::future::pending());
+        runner.executor.spawn(ids[0], std::future::pending());
+        runner.executor.spawn(ids[1], async { panic!("a bug") });
+        runner.executor.spawn(ids[2], std::future::pending());
         runner.take_news().await;
         runner.advance();
     };

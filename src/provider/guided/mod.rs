@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use self::{job::Job, question::Question, step::Step};
-use super::{Facts, wire::mint_call_id};
+use super::{ModelInfo, wire::mint_call_id};
 use crate::conversation::{
     Outline, Prompt, Reply, ToolCall,
     tool_names::{READ, SEND, WAIT},
@@ -29,9 +29,9 @@ pub enum Move {
     Ask(Question),
 }
 
-pub fn next_move(prompt: &Prompt, outline: &Arc<Outline>, facts: &Facts) -> Move {
+pub fn next_move(prompt: &Prompt, outline: &Arc<Outline>, info: &ModelInfo) -> Move {
     // About an eighth of the context: a small model reads slowly, and loses a fact in a long text.
-    let room = usize::try_from(facts.context_window.unwrap_or(SMALL_CONTEXT) / 2).unwrap_or(usize::MAX);
+    let room = usize::try_from(info.context_window.unwrap_or(SMALL_CONTEXT) / 2).unwrap_or(usize::MAX);
     let job = Job::read(&prompt.messages, outline);
     match Step::next(&job, outline, &prompt.tools, room) {
         Step::Forced(reply) => Move::Made(reply),

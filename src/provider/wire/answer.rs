@@ -12,7 +12,7 @@ use crate::{
     conversation::{Message, Prompt, Reply, ToolCall},
     provider::{
         Call, Completion, Tokens,
-        trouble::{Class, Mistake, Trouble},
+        errors::{AttemptError, Class, Mistake},
     },
 };
 
@@ -39,7 +39,7 @@ impl Answer {
         }
     }
 
-    pub fn into_completion(self, wire: &Wire, call: &Call) -> Result<Completion, Trouble> {
+    pub fn into_completion(self, wire: &Wire, call: &Call) -> Result<Completion, AttemptError> {
         self.check_finish()?;
         let response = self.0;
         // Some servers call a reply complete that their limit has cut.
@@ -62,9 +62,9 @@ impl Answer {
         Ok(Completion { reply, prompt_tokens: counted(response.usage.input_tokens) })
     }
 
-    fn check_finish(&self) -> Result<(), Trouble> {
+    fn check_finish(&self) -> Result<(), AttemptError> {
         let refused = |how: &str| {
-            Trouble::new(Class::Permanent(Mistake::Other), format!("the provider refused to answer ({how})"))
+            AttemptError::new(Class::Permanent(Mistake::Other), format!("the provider refused to answer ({how})"))
         };
         match (self.0.finish_reason(), self.0.error.as_deref()) {
             (Some(FinishReason::ContentFilter), error) => Err(refused(error.unwrap_or("content filter"))),
@@ -72,9 +72,9 @@ impl Answer {
             (Some(FinishReason::Other(reason)), _)
                 if FAILED_FINISHES.iter().any(|sign| reason.to_lowercase().contains(sign)) =>
             {
-                Err(Trouble::new(Class::Passing, format!("the reply ended with {reason}")))
+                Err(AttemptError::new(Class::Transient, format!("the reply ended with {reason}")))
             }
-            (Some(_), Some(error)) => Err(Trouble::new(Class::Passing, error)),
+            (Some(_), Some(error)) => Err(AttemptError::new(Class::Transient, error)),
             // An end marker with no reason is still an end.
             _ => Ok(()),
         }

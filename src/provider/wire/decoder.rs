@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Wire, answer::Answer, format::Inbox, frames::Frames};
 use crate::{
-    provider::trouble::{Class, Mistake, Trouble},
+    provider::errors::{AttemptError, Class, Mistake},
     spec::Api,
 };
 
@@ -30,10 +30,10 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(wire: &Wire, content_type: &str) -> Result<Self, Trouble> {
+    pub fn new(wire: &Wire, content_type: &str) -> Result<Self, AttemptError> {
         let frames = match wire.api {
             _ if content_type.starts_with("text/html") => {
-                return Err(Trouble::new(Class::Permanent(Mistake::Address), "the answer is a web page"));
+                return Err(AttemptError::new(Class::Permanent(Mistake::Address), "the answer is a web page"));
             }
             Api::Ollama => Frames::lines(),
             // A server that can't stream sends the whole reply at once.
@@ -41,16 +41,16 @@ impl Decoder {
             _ => Frames::events(),
         };
         let inbox = Inbox::default();
-        let events = wire.format.decode(inbox.clone()).map_err(trouble)?;
+        let events = wire.format.decode(inbox.clone()).map_err(error)?;
         Ok(Self { frames, inbox, events, content_bytes: 0, parts: 0, ended: false })
     }
 
-    pub fn push(&mut self, chunk: &[u8], on_text: &dyn Fn(&str)) -> Result<(), Trouble> {
+    pub fn push(&mut self, chunk: &[u8], on_text: &dyn Fn(&str)) -> Result<(), AttemptError> {
         self.frames.push(chunk).into_iter().try_for_each(|frame| self.decode(Some(frame), on_text))
     }
 
     /// The body has ended.
-    pub fn close(&mut self, on_text: &dyn Fn(&str)) -> Result<(), Trouble> {
+    pub fn close(&mut self, on_text: &dyn Fn(&str)) -> Result<(), AttemptError> {
         self.frames.close().into_iter().map(Some).chain([None]).try_for_each(|frame| self.decode(frame, on_text))
     }
 
@@ -69,21 +69,21 @@ impl Decoder {
         self.content_bytes + self.parts * PART_WEIGHT
     }
 
-    pub fn finish(self) -> Result<Answer, Trouble> {
+    pub fn finish(self) -> Result<Answer, AttemptError> {
         let response = poll_once(self.events.finish())?.unwrap_or(Err(ProviderError::Truncated));
-        response.map(Answer).map_err(trouble)
+        response.map(Answer).map_err(error)
     }
 
-    fn decode(&mut self, frame: Option<String>, on_text: &dyn Fn(&str)) -> Result<(), Trouble> {
+    fn decode(&mut self, frame: Option<String>, on_text: &dyn Fn(&str)) -> Result<(), AttemptError> {
         if self.ended {
             return Ok(());
         }
-        if let Some(trouble) = frame.as_deref().and_then(trouble_in) {
-            return Err(trouble);
+        if let Some(error) = frame.as_deref().and_then(error_in) {
+            return Err(error);
         }
         self.inbox.put(frame);
         while let Some(item) = poll_once(self.events.next())? {
-            match item.transpose().map_err(trouble)? {
+            match item.transpose().map_err(error)? {
                 Some(Item::Event(StreamEvent::Text { text, .. })) => {
                     self.content_bytes += text.len();
                     on_text(&text);
@@ -104,33 +104,33 @@ impl Decoder {
 }
 
 /// What rig has ready. It can panic on what a server sends, such as counts that overflow: that costs one attempt.
-fn poll_once<T>(reading: impl Future<Output = T>) -> Result<Option<T>, Trouble> {
+fn poll_once<T>(reading: impl Future<Output = T>) -> Result<Option<T>, AttemptError> {
     catch_unwind(AssertUnwindSafe(|| reading.now_or_never()))
-        .map_err(|_| Trouble::new(Class::Passing, "the reply could not be read"))
+        .map_err(|_| AttemptError::new(Class::Transient, "the reply could not be read"))
 }
 
 /// An error inside a stream. rig would miss one that comes with `choices`, and write the others to the log, key and all.
-fn trouble_in(frame: &str) -> Option<Trouble> {
+fn error_in(frame: &str) -> Option<AttemptError> {
     if !frame.contains("\"error\"") && !frame.contains(CONTEXT_STOP) {
         return None;
     }
     let frame: Value = serde_json::from_str(frame).ok()?;
     if frame["delta"]["stop_reason"] == CONTEXT_STOP || frame["stop_reason"] == CONTEXT_STOP {
-        return Some(Trouble::new(Class::ContextFull, "the reply reached the end of the context window"));
+        return Some(AttemptError::new(Class::ContextFull, "the reply reached the end of the context window"));
     }
     let error = &frame["error"];
     (error.is_object() || error.as_str().is_some_and(|words| !words.is_empty()))
-        .then(|| Trouble::of_error(None, &frame))
+        .then(|| AttemptError::of_error(None, &frame))
 }
 
-fn trouble(error: ProviderError) -> Trouble {
+fn error(error: ProviderError) -> AttemptError {
     match error.provider_response() {
-        Some(response) if response.refusal => Trouble::new(Class::Permanent(Mistake::Other), &response.body),
+        Some(response) if response.refusal => AttemptError::new(Class::Permanent(Mistake::Other), &response.body),
         Some(response) => {
             let body = serde_json::from_str(&response.body).unwrap_or_else(|_| Value::from(response.body.as_str()));
-            Trouble::of_error(None, &body)
+            AttemptError::of_error(None, &body)
         }
-        None if matches!(error, ProviderError::Truncated) => Trouble::new(Class::Passing, "the reply broke off"),
-        None => Trouble::new(Class::Passing, format!("the reply could not be read: {error}")),
+        None if matches!(error, ProviderError::Truncated) => AttemptError::new(Class::Transient, "the reply broke off"),
+        None => AttemptError::new(Class::Transient, format!("the reply could not be read: {error}")),
     }
 }

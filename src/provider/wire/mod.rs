@@ -19,7 +19,7 @@ pub use self::{
     decoder::Decoder,
     encoder::{Encoder, Request},
 };
-use super::Facts;
+use super::ModelInfo;
 use crate::spec::{Api, ModelSpec};
 
 /// How one model is spoken to.
@@ -41,7 +41,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(spec: &ModelSpec, facts: &Facts) -> Result<Self, String> {
+    pub fn new(spec: &ModelSpec, info: &ModelInfo) -> Result<Self, String> {
         let api = spec.provider.api;
         let name = format!("{}/{}", spec.provider.name, spec.name);
         if let Some(key) = [history_field(api), "stream"].into_iter().find(|key| spec.params.contains_key(*key)) {
@@ -51,8 +51,8 @@ impl Wire {
             api,
             format: settings::format(spec),
             name,
-            params: settings::params(spec, facts),
-            max_output_tokens: settings::max_output_tokens(spec, facts),
+            params: settings::params(spec, info),
+            max_output_tokens: settings::max_output_tokens(spec, info),
             marks_cache: settings::marks_cache(spec),
             keys_cache: settings::keys_cache(spec),
             needs_reply_to_results: settings::needs_reply_to_results(spec),

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::format::Format;
 use crate::{
-    provider::{Facts, catalogue, endpoint::root, ollama::USUAL_CONTEXT},
+    provider::{ModelInfo, catalogue, endpoint::root, ollama::USUAL_CONTEXT},
     spec::{Api, ModelSpec, ProviderSpec},
 };
 
@@ -71,10 +71,10 @@ fn anthropic(spec: &ModelSpec) -> anthropic::Messages {
     }
 }
 
-pub fn params(spec: &ModelSpec, facts: &Facts) -> Map<String, Value> {
+pub fn params(spec: &ModelSpec, info: &ModelInfo) -> Map<String, Value> {
     let mut given = spec.params.clone();
     // Chance only harms a small model's choices. Vendors' reasoning models refuse the setting.
-    if facts.guided && catalogue::vendor(&spec.provider).is_none() {
+    if info.guided && catalogue::vendor(&spec.provider).is_none() {
         given.entry("temperature").or_insert(json!(0));
     }
     let needed = match spec.provider.api {
@@ -85,7 +85,7 @@ pub fn params(spec: &ModelSpec, facts: &Facts) -> Map<String, Value> {
         Api::OpenaiResponses => vec![("store", json!(false))],
         // Left to itself, Ollama cuts a long prompt in silence.
         Api::Ollama => vec![
-            ("num_ctx", json!(facts.context_window.unwrap_or(USUAL_CONTEXT))),
+            ("num_ctx", json!(info.context_window.unwrap_or(USUAL_CONTEXT))),
             ("truncate", json!(false)),
             ("shift", json!(false)),
         ],
@@ -110,12 +110,12 @@ fn gemini_params(params: Map<String, Value>) -> Map<String, Value> {
 }
 
 /// Only Anthropic's format must state a limit. Elsewhere one would only be refused as the context fills.
-pub fn max_output_tokens(spec: &ModelSpec, facts: &Facts) -> Option<u64> {
+pub fn max_output_tokens(spec: &ModelSpec, info: &ModelInfo) -> Option<u64> {
     const ROOMY: u64 = 32_000;
     const TAKEN_BY_ALL: u64 = 8_192;
     (spec.provider.api == Api::Anthropic).then(|| {
         let limit = catalogue::max_output_tokens(spec).map_or(TAKEN_BY_ALL, |most| most.min(ROOMY));
-        limit.min(facts.context_window.map_or(u64::MAX, |window| window.div_ceil(4)))
+        limit.min(info.context_window.map_or(u64::MAX, |window| window.div_ceil(4)))
     })
 }
 

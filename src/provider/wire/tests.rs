@@ -23,9 +23,9 @@ fn hosted(api: Api, url: &str, model: &str, params: Value) -> Wire {
     };
     let params = serde_json::from_value(params).unwrap();
     let spec = ModelSpec { provider, name: model.into(), context_window: None, price: None, params, guided: None };
-    let facts = catalogue::facts(&spec);
-    assert!(facts.price.is_some() && facts.context_window.is_some(), "{model} is not in the catalogue");
-    Wire::new(&spec, &facts).unwrap()
+    let info = catalogue::info(&spec);
+    assert!(info.price.is_some() && info.context_window.is_some(), "{model} is not in the catalogue");
+    Wire::new(&spec, &info).unwrap()
 }
 
 fn first_call() -> Call {

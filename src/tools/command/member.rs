@@ -33,7 +33,7 @@ impl Toolbox {
         let (site, subject) = (self.site().await.map_err(not_run)?, caller.subject);
         let permit = self.permit(self.setup.spec.members[caller.member].writes.clone()).await.map_err(not_run)?;
         let (pass, time_limit) =
-            (site.files.gate.enter(subject.taint()).await, seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs_f64));
+            (site.files.lock.enter(subject.taint()).await, seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs_f64));
         let run = Run { script, pass, subject, time_limit, site, home: Home::Members, permit };
         if run.permit.is_limited() {
             self.run_in_copy(run, caller.member).await

@@ -20,7 +20,7 @@ pub use self::{
 };
 use super::{
     Setup, Toolbox,
-    gate::Pass,
+    level_lock::Pass,
     problem::{Problem, Result},
     workspace::Guarded,
 };
@@ -42,7 +42,7 @@ pub struct Commands {
     runs: Mutex<Vec<Range<SystemTime>>>,
 }
 
-/// One command, with the workspace's gate entered at its level.
+/// One command, with the workspace's lock held at its level.
 pub struct Run {
     pub script: String,
     pub pass: Pass,

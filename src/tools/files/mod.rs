@@ -1,12 +1,12 @@
 //! The `read` and `write` tools. All of them block.
 
+mod coverage;
 mod diff;
 mod form;
 mod list;
 mod preview;
 mod read;
 mod search;
-mod sight;
 mod walk;
 mod write;
 

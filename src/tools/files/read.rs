@@ -7,7 +7,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES, sight::Sight};
+use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES, coverage::ReadCoverage};
 use crate::{
     jobs::Stop,
     tools::{
@@ -49,7 +49,7 @@ impl FileCall<'_> {
         (&mut file).take(MAX_EDITED_BYTES).read_to_end(&mut content).map_err(failed)?;
         let Page { text, last, has_more } = page(&*content, first, limit, self.stop).map_err(failed)?;
         let (path, version) = (place.path.to_string_lossy().into_owned(), version(&content));
-        let record = Sight::of(self.seen, &path, &version).record(version, first..=last, !has_more);
+        let record = ReadCoverage::of(self.seen, &path, &version).record(version, first..=last, !has_more);
         *self.saw = Some((path, record));
         Ok(text)
     }

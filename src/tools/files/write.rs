@@ -9,13 +9,13 @@ use std::{
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use super::{FileCall, MAX_EDITED_BYTES, form::Text, sight::Sight};
+use super::{FileCall, MAX_EDITED_BYTES, coverage::ReadCoverage, form::Text};
 use crate::{
     classification::{Level, Refusal},
     tools::{
         arguments::Arguments,
         problem::{Problem, Result},
-        workspace::{DRAFT_PREFIX, Place, is_git, version},
+        workspace::{DRAFT_PREFIX, ResolvedPath, is_git, version},
     },
 };
 
@@ -30,20 +30,22 @@ struct Change {
 impl FileCall<'_> {
     pub fn write_file(&mut self, arguments: &Arguments) -> Result<String> {
         let (typed, new) = (arguments.text("path")?, arguments.text("content")?);
-        self.change(&typed, |old, sight| {
+        self.change(&typed, |old, coverage| {
             let content = match old.filter(|old| !old.is_empty()) {
                 None => new.into_bytes(),
                 Some(old) => {
                     let text = Text::decode(old)?;
                     let content = text.replace(text.whole(), &new)?;
-                    match sight {
+                    match coverage {
                         _ if content == old => {}
-                        Sight::Whole => {}
-                        Sight::Part { .. } => {
+                        ReadCoverage::Whole => {}
+                        ReadCoverage::Part { .. } => {
                             return Err("you have read only part of it. Read the rest, or use edit_file".into());
                         }
-                        Sight::Outdated => return Err("it has changed since you read it. Read it again first".into()),
-                        Sight::Never => {
+                        ReadCoverage::Outdated => {
+                            return Err("it has changed since you read it. Read it again first".into());
+                        }
+                        ReadCoverage::Never => {
                             return Err("it exists, and you haven't read it. Use read_file first, or edit_file".into());
                         }
                     }
@@ -61,34 +63,36 @@ impl FileCall<'_> {
         if old_text.is_empty() {
             return Err(Problem::Failed("`old_text` is empty. Quote what to replace, or use write_file.".into()));
         }
-        self.change(&typed, |old, sight| {
+        self.change(&typed, |old, coverage| {
             let text = Text::decode(old.ok_or("it does not exist. Use write_file to create it")?)?;
             let range = text.find(&old_text).map_err(|count| match count {
                 0 => "old_text is not in it. Read the file, and quote it exactly, with its indentation".to_owned(),
                 _ => format!("old_text is in it {count} times. Quote more of the lines around the one you mean"),
             })?;
             let report = format!("Edited {typed} at line {}.", text.line_of(range.start));
-            Ok(Change { content: text.replace(range, &new_text)?, is_known: sight == Sight::Whole, report })
+            Ok(Change { content: text.replace(range, &new_text)?, is_known: coverage == ReadCoverage::Whole, report })
         })
     }
 
     fn change(
         &mut self,
         typed: &str,
-        make: impl FnOnce(Option<&[u8]>, Sight) -> std::result::Result<Change, String>,
+        make: impl FnOnce(Option<&[u8]>, ReadCoverage) -> std::result::Result<Change, String>,
     ) -> Result<String> {
         let unchanged = |why: &str| Problem::Failed(format!("{typed} was not changed: {why}."));
         let failed = |error: io::Error| unchanged(&error.to_string());
         let (place, level) = self.place_to_write(typed)?;
         // Every command runs at the default level or above, and needs nothing hidden that is no higher.
-        let enter = || self.stop.wait_for(self.workspace.gate.enter(level));
+        let enter = || self.stop.wait_for(self.workspace.lock.enter(level));
         let _pass = (level > self.spec.labels.default).then(enter).transpose()?;
-        let _alone = self.workspace.gate.write_alone();
+        let _alone = self.workspace.lock.write_alone();
 
         let old = self.current(&place.path).map_err(failed)?;
         let key = place.path.to_string_lossy().into_owned();
-        let sight = old.as_ref().map_or(Sight::Never, |(content, _)| Sight::of(self.seen, &key, &version(content)));
-        let change = make(old.as_ref().map(|(content, _)| &**content), sight).map_err(|why| unchanged(&why))?;
+        let coverage = old
+            .as_ref()
+            .map_or(ReadCoverage::Never, |(content, _)| ReadCoverage::of(self.seen, &key, &version(content)));
+        let change = make(old.as_ref().map(|(content, _)| &**content), coverage).map_err(|why| unchanged(&why))?;
         if change.content.len() as u64 > MAX_EDITED_BYTES {
             return Err(failed(too_large()));
         }
@@ -104,7 +108,7 @@ impl FileCall<'_> {
     }
 
     /// Judges the write, and raises the subject to the file's level. A refusal raises nothing.
-    fn place_to_write(&mut self, typed: &str) -> Result<(Place, Level)> {
+    fn place_to_write(&mut self, typed: &str) -> Result<(ResolvedPath, Level)> {
         if typed.trim().starts_with("input:") && !self.spec.inputs.is_empty() {
             return Err(Problem::Failed(format!("{typed} can only be read. Write to a path in the workspace.")));
         }

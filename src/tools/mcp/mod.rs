@@ -18,10 +18,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::connection::Connection;
 use super::{
-    Setup, Survey, Toolbox,
+    McpCatalogue, Setup, Toolbox,
     arguments::Arguments,
     files::PAGE_BYTES,
-    gate::{Gate, Pass},
+    level_lock::{LevelLock, Pass},
     problem::{Problem, Result},
     workspace::version,
 };
@@ -62,21 +62,25 @@ impl Servers {
         Self(setup.spec.mcp_servers.iter().map(server).collect())
     }
 
-    pub async fn survey(&self, toolbox: &Toolbox) -> std::result::Result<Survey, String> {
+    pub async fn catalogue(&self, toolbox: &Toolbox) -> std::result::Result<McpCatalogue, String> {
         let setup = &toolbox.setup;
         let lists = futures::future::join_all(self.0.values().map(|server| server.tools(toolbox))).await;
-        let mut survey = Survey::default();
+        let mut catalogue = McpCatalogue::default();
         for (server, tools) in self.0.values().zip(lists) {
             let tools = tools.map_err(|why| server.scrub(format!("the MCP server {} {why}", server.name), setup))?;
-            let offered = survey.mcp_tools.entry(server.name.clone()).or_default();
+            let offered = catalogue.mcp_tools.entry(server.name.clone()).or_default();
             for tool in tools {
                 let definition = definition(&server.name, &tool);
-                if survey.mcp_names.insert(definition.name.clone(), (server.name.clone(), tool.name.into())).is_none() {
+                if catalogue
+                    .mcp_names
+                    .insert(definition.name.clone(), (server.name.clone(), tool.name.into()))
+                    .is_none()
+                {
                     offered.push(definition);
                 }
             }
         }
-        Ok(survey)
+        Ok(catalogue)
     }
 
     pub async fn shut_down(&self) {
@@ -94,9 +98,10 @@ impl Toolbox {
         offered: &str,
         arguments: Arguments,
         subject: &mut Subject,
-        survey: &Survey,
+        catalogue: &McpCatalogue,
     ) -> Result<String> {
-        let found = survey.mcp_names.get(offered).and_then(|(server, tool)| Some((self.servers.0.get(server)?, tool)));
+        let found =
+            catalogue.mcp_names.get(offered).and_then(|(server, tool)| Some((self.servers.0.get(server)?, tool)));
         let (server, tool) = found.ok_or_else(|| Problem::Failed(format!("There is no tool named {offered}.")))?;
         let allowed = subject.may_write(server.spec.level).and_then(|()| subject.raise(server.spec.level));
         allowed.map_err(|refusal| Problem::unreadable(&server.name, refusal))?;
@@ -113,9 +118,9 @@ impl Toolbox {
 impl Server {
     /// The server is not ended for as long as the second part is held.
     async fn peer(&self, toolbox: &Toolbox) -> std::result::Result<(Peer<RoleClient>, impl Sized), String> {
-        let gate = toolbox.setup.confines(&self.spec).then(|| Gate::of(&toolbox.setup.spec.workspace));
-        let pass = match &gate {
-            Some(gate) => Some(gate.enter(self.spec.level).await),
+        let lock = toolbox.setup.confines(&self.spec).then(|| LevelLock::of(&toolbox.setup.spec.workspace));
+        let pass = match &lock {
+            Some(lock) => Some(lock.enter(self.spec.level).await),
             None => None,
         };
         let in_use = self.in_use.read().await;
@@ -125,15 +130,15 @@ impl Server {
             return Ok((connection.peer(), in_use));
         }
         let peer = slot.insert(Connection::open(&self.name, &self.spec, toolbox).await?).peer();
-        *self.warden.lock().await = gate.zip(pass).map(|(gate, pass)| self.end_when_in_the_way(gate, pass));
+        *self.warden.lock().await = lock.zip(pass).map(|(lock, pass)| self.end_when_in_the_way(lock, pass));
         Ok((peer, in_use))
     }
 
     /// A sandbox hides only what was there when it started. The next call starts the server again.
-    fn end_when_in_the_way(&self, gate: Arc<Gate>, pass: Pass) -> AbortOnDropHandle<()> {
+    fn end_when_in_the_way(&self, lock: Arc<LevelLock>, pass: Pass) -> AbortOnDropHandle<()> {
         let (connection, in_use) = (Arc::clone(&self.connection), Arc::clone(&self.in_use));
         AbortOnDropHandle::new(tokio::spawn(async move {
-            gate.until_wanted().await;
+            lock.until_wanted().await;
             let _alone = in_use.write().await;
             if let Some(connection) = connection.lock().await.take() {
                 connection.close().await;

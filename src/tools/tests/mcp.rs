@@ -11,7 +11,7 @@ const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_server.
 
 async fn member_with(site: &Site, server: &str) -> Result<Member, String> {
     let mut member = site.member(&format!("{FINANCE}\n[mcp_servers.notes]\n{server}\n---\ntools = ['notes']"));
-    member.survey = member.toolbox.survey().await?;
+    member.catalogue = member.toolbox.catalogue().await?;
     Ok(member)
 }
 
@@ -24,7 +24,7 @@ async fn tools_come_from_every_page_and_a_server_is_a_source_and_a_destination()
     let site = Site::with(&[]);
     let mut member =
         member_with(&site, &stdio("0", "classification = 'INTERNAL'\nenv.KEY = '${TOKEN}'")).await.unwrap();
-    let names: Vec<_> = member.survey.mcp_tools["notes"].iter().map(|tool| tool.name.clone()).collect();
+    let names: Vec<_> = member.catalogue.mcp_tools["notes"].iter().map(|tool| tool.name.clone()).collect();
     assert_eq!(names[..3], ["notes__note", "notes__die", "notes__hang"]);
     assert!(names[3].starts_with("notes__say_key_"));
     member.call(&names[3], json!({})).await.fails("bad key ${TOKEN}, and TOKEN is unset");

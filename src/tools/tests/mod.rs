@@ -17,7 +17,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Caller, Seen, Setup, Survey, Toolbox, Verdict, Verified};
+use super::{Caller, McpCatalogue, Seen, Setup, Toolbox, Verdict, Verified};
 use crate::{
     changes::Changes,
     classification::{Clearance, Level, Subject},
@@ -100,7 +100,7 @@ impl Site {
 
 struct Member {
     toolbox: Arc<Toolbox>,
-    survey: Survey,
+    catalogue: McpCatalogue,
     subject: Subject,
     seen: Seen,
 }
@@ -110,7 +110,7 @@ struct Said(Verdict, String);
 
 impl Member {
     fn of(toolbox: Arc<Toolbox>, ceiling: Level) -> Self {
-        Self { toolbox, survey: Survey::default(), subject: Subject::new(ceiling), seen: Seen::new() }
+        Self { toolbox, catalogue: McpCatalogue::default(), subject: Subject::new(ceiling), seen: Seen::new() }
     }
 
     fn teammate(&self, ceiling: Level) -> Self {
@@ -120,7 +120,7 @@ impl Member {
     async fn call(&mut self, name: &str, arguments: Value) -> Said {
         let call = ToolCall { id: "1".into(), name: name.into(), arguments: arguments.to_string(), fault: None };
         let caller = Caller { member: 0, subject: self.subject, seen: Arc::new(self.seen.clone()) };
-        let outcome = self.toolbox.run(&call, caller, &self.survey).await;
+        let outcome = self.toolbox.run(&call, caller, &self.catalogue).await;
         self.seen.extend(outcome.saw);
         Said(outcome.verdict, outcome.output.read_by(&mut self.subject).unwrap())
     }

@@ -16,10 +16,10 @@ use sha2::{Digest, Sha256};
 
 pub use self::{
     index::{Mark, Marks},
-    resolve::{Place, open_file},
+    resolve::{ResolvedPath, open_file},
     stamp::Stamp,
 };
-use super::{Setup, gate::Gate, git::Repository};
+use super::{Setup, git::Repository, level_lock::LevelLock};
 use crate::{
     classification::{Level, Naming, PathLabels, Suspicion, fold_path, holds_secret},
     jobs::Stop,
@@ -37,7 +37,7 @@ pub struct Workspace {
     pub path: PathBuf,
     pub labels: PathLabels,
     pub repository: Option<Arc<Repository>>,
-    pub gate: Arc<Gate>,
+    pub lock: Arc<LevelLock>,
     /// The path at which commands see it, which models then use too.
     alias: PathBuf,
     /// The state folder, folded, if it lies inside.
@@ -90,7 +90,7 @@ impl Workspace {
             sources: setup.spec.sources.iter().filter_map(|source| inside(source)).collect(),
             own_fixtures: setup.scratch.join("fixtures"),
             index: Mutex::default(),
-            gate: Gate::of(&path),
+            lock: LevelLock::of(&path),
             path,
         })
     }

@@ -20,13 +20,13 @@ use crate::{
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
-pub struct Place {
+pub struct ResolvedPath {
     /// Relative to the workspace, with no link in it.
     pub path: PathBuf,
     pub metadata: Option<Metadata>,
 }
 
-impl Place {
+impl ResolvedPath {
     pub fn is_dir(&self) -> bool {
         self.metadata.as_ref().is_some_and(Metadata::is_dir)
     }
@@ -34,7 +34,7 @@ impl Place {
 
 impl Workspace {
     /// Following a link is a read of it, and of the folder that holds it.
-    pub fn resolve(&self, typed: &str, subject: &mut Subject) -> Result<Place> {
+    pub fn resolve(&self, typed: &str, subject: &mut Subject) -> Result<ResolvedPath> {
         if typed.len() > MAX_PATH_BYTES {
             return Err(Problem::Failed(format!("A path can't be longer than {MAX_PATH_BYTES} bytes.")));
         }
@@ -44,7 +44,7 @@ impl Workspace {
         for _ in 0..MAX_LINKS {
             let Some((link, target)) = first_link(&root, &path) else {
                 let metadata = root.symlink_metadata(Path::new(".").join(&path)).ok();
-                return Ok(Place { path, metadata });
+                return Ok(ResolvedPath { path, metadata });
             };
             let holder = link.parent().unwrap_or(link);
             let levels = [(holder, true), (link, true)].map(|(path, is_dir)| self.labels.level_of(path, is_dir));
@@ -56,7 +56,7 @@ impl Workspace {
     }
 
     /// Resolves a path and reads it: the subject takes on its level, whether or not it exists.
-    pub fn read(&self, typed: &str, subject: &mut Subject, stop: &Stop) -> Result<Place> {
+    pub fn read(&self, typed: &str, subject: &mut Subject, stop: &Stop) -> Result<ResolvedPath> {
         let place = self.resolve(typed, subject)?;
         let level = if is_git(&place.path) {
             self.git_level(&place.path, stop)
@@ -70,7 +70,7 @@ impl Workspace {
         Ok(place)
     }
 
-    pub fn grade_of(&self, place: &Place, stop: &Stop) -> io::Result<Grade> {
+    pub fn grade_of(&self, place: &ResolvedPath, stop: &Stop) -> io::Result<Grade> {
         let grade = self.grade(&place.path, place.is_dir(), stop);
         let is_shared = place.metadata.as_ref().is_some_and(|metadata| metadata.is_file() && metadata.nlink() > 1);
         Ok(if is_shared { grade.with_other_names(&*self.marks(stop)?, &place.path) } else { grade })

@@ -7,15 +7,15 @@ use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::handle::{Errand, Handle, Order};
+use super::handle::{Handle, QueuedRequest, TeamRequest};
 use crate::{
     agent::{Finished, Work},
     changes::{Changes, Worktree},
     classification::Subject,
     conversation::Prompt,
     daemon::{
+        activity::{Activities, Doing},
         plan::Plan,
-        pulse::{Doing, Pulses},
         services::Services,
     },
     environment::Environment,
@@ -25,7 +25,7 @@ use crate::{
     tools::{self, Setup, Toolbox},
 };
 
-pub struct Workshop {
+pub struct Executor {
     services: Rc<Services>,
     plan: Rc<Plan>,
     team: Uuid,
@@ -38,8 +38,8 @@ pub struct Workshop {
     old_toolboxes: Vec<Rc<Toolbox>>,
     tasks: JoinSet<(MemberId, Finished)>,
     withdraw: CancellationToken,
-    pub pulses: Pulses,
-    errands: mpsc::UnboundedSender<Errand>,
+    pub activities: Activities,
+    requests: mpsc::UnboundedSender<QueuedRequest>,
 }
 
 pub fn scratch_folder(services: &Services, team: Uuid) -> PathBuf {
@@ -73,7 +73,7 @@ pub fn toolbox(
     })
 }
 
-impl Workshop {
+impl Executor {
     pub fn new(services: &Rc<Services>, plan: &Rc<Plan>, environment: &Environment, handle: &Handle) -> Self {
         Self {
             services: Rc::clone(services),
@@ -86,8 +86,8 @@ impl Workshop {
             old_toolboxes: Vec::new(),
             tasks: JoinSet::new(),
             withdraw: CancellationToken::new(),
-            pulses: handle.pulses.clone(),
-            errands: handle.errands.clone(),
+            activities: handle.activities.clone(),
+            requests: handle.requests.clone(),
         }
     }
 
@@ -117,7 +117,7 @@ impl Workshop {
                 let caller = tools::Caller { member: id.index(), subject, seen };
                 (
                     doing,
-                    async move { Finished::Tool(toolbox.run(&call, caller, &plan.briefing.survey).await) }
+                    async move { Finished::Tool(toolbox.run(&call, caller, &plan.briefing.catalogue).await) }
                         .boxed_local(),
                 )
             }
@@ -126,7 +126,7 @@ impl Workshop {
                 (Doing::Running("verify".into()), async move { Finished::Verify(toolbox.verify().await) }.boxed_local())
             }
         };
-        self.pulses.set(id, Some(doing));
+        self.activities.set(id, Some(doing));
         self.spawn(id, task);
     }
 
@@ -167,7 +167,7 @@ impl Workshop {
     }
 
     fn note_end(&self, (id, finished): (MemberId, Finished)) -> (MemberId, Finished) {
-        self.pulses.set(id, None);
+        self.activities.set(id, None);
         (id, finished)
     }
 
@@ -186,7 +186,7 @@ impl Workshop {
         }
         let briefing = &self.plan.briefing;
         let spec = briefing.spec.models.get(&briefing.member(id).model).ok_or("its model is not in the spec")?;
-        let model = self.services.providers.model(spec, &briefing.facts(id), &self.environment)?;
+        let model = self.services.providers.model(spec, &briefing.model_info(id), &self.environment)?;
         Ok(self.models[id.index()].insert(model).clone())
     }
 
@@ -196,11 +196,11 @@ impl Workshop {
         prompt: Prompt,
         max_output_tokens: Option<u64>,
     ) -> impl Future<Output = Finished> + use<> {
-        let (pulses, errands) = (self.pulses.clone(), self.errands.clone());
+        let (activities, requests) = (self.activities.clone(), self.requests.clone());
         let observe = Box::new(move |progress: Progress| {
-            pulses.observe(id, &progress);
+            activities.observe(id, &progress);
             if let Some(why) = delay(&progress) {
-                errands.send(Errand { order: Order::Delayed(id, why), reply: None }).ok();
+                requests.send(QueuedRequest { request: TeamRequest::Delayed(id, why), reply: None }).ok();
             }
         });
         let call = Call { prompt, format: None, max_output_tokens, withdraw: self.withdraw.clone(), observe };

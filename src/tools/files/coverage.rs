@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::tools::Seen;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sight {
+pub enum ReadCoverage {
     Never,
     Outdated,
     /// This many lines from the start, with no gap.
@@ -15,7 +15,7 @@ pub enum Sight {
     Whole,
 }
 
-impl Sight {
+impl ReadCoverage {
     pub fn of(seen: &Seen, path: &str, version: &str) -> Self {
         match seen.get(path).map(|record| record.strip_prefix(version)) {
             None => Self::Never,

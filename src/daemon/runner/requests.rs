@@ -1,11 +1,11 @@
-//! What a team does on an [`Order`].
+//! What a team does on a [`TeamRequest`].
 
 use tokio::{sync::oneshot, time::Instant};
 use uuid::Uuid;
 
 use super::{
     Runner, WATCHER_GRACE,
-    handle::{Errand, Order},
+    handle::{QueuedRequest, TeamRequest},
 };
 use crate::{
     classification::Text,
@@ -14,7 +14,7 @@ use crate::{
     team::{EventKind, ReasonCode, Seq},
 };
 
-/// Someone who waits for an order to be on disk.
+/// Someone who waits for a request to be on disk.
 pub struct Reply {
     to: Option<oneshot::Sender<Result<Seq, Error>>>,
     result: Result<Seq, Error>,
@@ -30,10 +30,10 @@ impl Reply {
 
 impl Runner {
     /// Gives the reply, unless it has been sent.
-    pub(super) async fn obey(&mut self, Errand { order, reply }: Errand) -> Option<Reply> {
+    pub(super) async fn handle(&mut self, QueuedRequest { request, reply }: QueuedRequest) -> Option<Reply> {
         let mut reply = Reply { to: reply, result: Ok(self.team.last_seq()) };
-        match order {
-            Order::Command { id, command, caller } => {
+        match request {
+            TeamRequest::Command { id, command, caller } => {
                 reply.result = self.store_command(id, command, &caller).await;
                 // It is on disk, and needn't wait for what follows from it: unless that is the team's end.
                 if !self.team.status().has_ended() {
@@ -42,8 +42,8 @@ impl Runner {
                     return None;
                 }
             }
-            Order::Supply(offered) => self.use_variables(self.variables.supplied(&offered)),
-            Order::TakeUp { by_run, environment } => {
+            TeamRequest::Supply(offered) => self.use_variables(self.variables.supplied(&offered)),
+            TeamRequest::TakeUp { by_run, environment } => {
                 self.use_variables(self.variables.renewed(&self.plan.briefing.spec, &environment));
                 use ReasonCode::{DaemonStopped, Interrupted, LeadFailed, RunLost};
                 if let Some(DaemonStopped | Interrupted | LeadFailed | RunLost) = self.team.paused_for() {
@@ -54,29 +54,30 @@ impl Runner {
                     self.watcher_due = Some(Instant::now() + WATCHER_GRACE);
                 }
             }
-            Order::Attach => {
+            TeamRequest::Attach => {
                 (self.watchers, self.watcher_due) = (self.watchers + 1, None);
                 self.team.watch();
             }
-            Order::Detach => {
+            TeamRequest::Detach => {
                 self.watchers = self.watchers.saturating_sub(1);
                 self.watcher_due = (self.watchers == 0).then_some(self.ticked);
             }
-            Order::Delayed(id, why) => {
+            TeamRequest::Delayed(id, why) => {
                 // A provider's words can echo the prompt.
                 self.team.log(EventKind::Retry, Some(id), self.team.subject(id).label(why.into()).clipped(1000));
             }
-            Order::Sweep if self.team.next_deadline().is_some() => {
+            TeamRequest::Sweep if self.team.next_deadline().is_some() => {
                 self.pending.parts = self.team.changes_since(self.stored.as_deref());
             }
-            Order::Sweep => {}
+            TeamRequest::Sweep => {}
         }
         Some(reply)
     }
 
     /// Carries out a command in a commit of its own, so that one which can't be stored leaves no trace.
     async fn store_command(&mut self, id: Uuid, command: Command, caller: &Caller) -> Result<Seq, Error> {
-        let (before, events_before, trouble) = (self.team.clone(), self.pending.events.len(), self.trouble.clone());
+        let (before, events_before, storage_error) =
+            (self.team.clone(), self.pending.events.len(), self.storage_error.clone());
         let variables = match command {
             Command::Resume { .. } => self.variables.renewed(&self.plan.briefing.spec, &caller.environment),
             _ => self.variables.clone(),
@@ -92,7 +93,7 @@ impl Runner {
         if let Err(error) = self.commit().await {
             self.pending.events.truncate(events_before);
             (self.pending.receipt, self.pending.variables, self.pending.parts) = (None, stored_variables, Vec::new());
-            (self.team, self.trouble) = (before, trouble);
+            (self.team, self.storage_error) = (before, storage_error);
             return Err(error);
         }
         self.hand_out(variables);
@@ -150,7 +151,7 @@ impl Runner {
 
     fn hand_out(&mut self, variables: Variables) {
         if variables != self.variables {
-            self.workshop.use_environment(variables.environment());
+            self.executor.use_environment(variables.environment());
             self.variables = variables;
         }
     }

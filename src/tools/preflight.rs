@@ -1,6 +1,6 @@
 //! What is tried and looked up before a team starts.
 
-use super::{Survey, Toolbox};
+use super::{McpCatalogue, Toolbox};
 use crate::{
     classification::Clearance,
     sandbox,
@@ -22,8 +22,8 @@ impl Toolbox {
     }
 
     /// Lists the MCP servers' tools.
-    pub async fn survey(&self) -> Result<Survey, String> {
-        self.servers.survey(self).await
+    pub async fn catalogue(&self) -> Result<McpCatalogue, String> {
+        self.servers.catalogue(self).await
     }
 
     async fn history_note(&self, clearance: Clearance) -> std::io::Result<Option<String>> {

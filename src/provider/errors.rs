@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// Why an attempt failed.
 #[derive(Debug)]
-pub struct Trouble {
+pub struct AttemptError {
     pub class: Class,
     /// May echo the key: only `Endpoint` turns it into text to show.
     pub words: String,
@@ -17,7 +17,7 @@ pub struct Trouble {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
-    Passing,
+    Transient,
     /// Passing: the request got no answer at all.
     Unreachable,
     /// Passing: no content came in time.
@@ -86,7 +86,7 @@ const SIGNS: &[(Class, &[&str])] = &[
 const REFUSALS: [&str; 5] =
     ["invalid_request_error", "permission_error", "invalid_prompt", "_policy", "data_residency_mismatch"];
 
-impl Trouble {
+impl AttemptError {
     pub fn new(class: Class, words: impl Into<String>) -> Self {
         Self { class, words: words.into(), wait: None }
     }
@@ -122,12 +122,12 @@ impl Trouble {
             Some(402) => Class::Permanent(Mistake::Credit),
             Some(404) if text.contains("model") && !text.contains("<html") => Class::Permanent(Mistake::Model),
             Some(404 | 405) => Class::Permanent(Mistake::Address),
-            Some(408 | 409) => Class::Passing,
+            Some(408 | 409) => Class::Transient,
             Some(413) => Class::ContextFull,
             Some(429) => Class::RateLimit,
             Some(400..500) => Class::Permanent(Mistake::Other),
             None if REFUSALS.iter().any(|sign| text.contains(sign)) => Class::Permanent(Mistake::Other),
-            _ => Class::Passing,
+            _ => Class::Transient,
         };
         let mut details = error["details"].as_array().into_iter().flatten();
         let delay = details.find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'));

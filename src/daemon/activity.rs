@@ -10,7 +10,7 @@ use crate::{provider::Progress, team::MemberId};
 const SAID_BYTES: usize = 4096;
 
 #[derive(Clone, Default)]
-pub struct Pulse {
+pub struct Activity {
     doing: Option<(Doing, Instant)>,
     /// The end of what the model has said in its latest call.
     pub said: String,
@@ -33,27 +33,27 @@ pub enum Doing {
 
 /// One for each member of a team.
 #[derive(Clone)]
-pub struct Pulses(watch::Sender<Vec<Pulse>>);
+pub struct Activities(watch::Sender<Vec<Activity>>);
 
-impl Pulses {
+impl Activities {
     pub fn new(members: usize) -> Self {
-        Self(watch::Sender::new(vec![Pulse::default(); members]))
+        Self(watch::Sender::new(vec![Activity::default(); members]))
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Vec<Pulse>> {
+    pub fn subscribe(&self) -> watch::Receiver<Vec<Activity>> {
         self.0.subscribe()
     }
 
     pub fn set(&self, id: MemberId, doing: Option<Doing>) {
-        self.change(id, |pulse| pulse.doing = doing.map(|doing| (doing, Instant::now())));
+        self.change(id, |activity| activity.doing = doing.map(|doing| (doing, Instant::now())));
     }
 
     /// Marks the members that `wants_work` names and that have none.
     pub fn hold_back(&self, wants_work: impl Iterator<Item = bool>) {
-        self.0.send_if_modified(|pulses| {
+        self.0.send_if_modified(|activities| {
             let mut changed = false;
-            for (pulse, wants_work) in pulses.iter_mut().zip(wants_work) {
-                pulse.doing = match pulse.doing {
+            for (activity, wants_work) in activities.iter_mut().zip(wants_work) {
+                activity.doing = match activity.doing {
                     None if wants_work => Some((Doing::HeldBack, Instant::now())),
                     Some((Doing::HeldBack, _)) if !wants_work => None,
                     _ => continue,
@@ -67,13 +67,14 @@ impl Pulses {
     pub fn observe(&self, id: MemberId, progress: &Progress) {
         match *progress {
             Progress::Attempt => {
-                self.change(id, |pulse| pulse.said = String::new());
+                self.change(id, |activity| activity.said = String::new());
                 self.set(id, Some(Doing::Calling));
             }
-            Progress::Text(text) => self.change(id, |pulse| {
-                pulse.said.push_str(text);
-                if pulse.said.len() > 2 * SAID_BYTES {
-                    pulse.said = pulse.said[pulse.said.ceil_char_boundary(pulse.said.len() - SAID_BYTES)..].into();
+            Progress::Text(text) => self.change(id, |activity| {
+                activity.said.push_str(text);
+                if activity.said.len() > 2 * SAID_BYTES {
+                    activity.said =
+                        activity.said[activity.said.ceil_char_boundary(activity.said.len() - SAID_BYTES)..].into();
                 }
             }),
             Progress::Queued => self.set(id, Some(Doing::Queued)),
@@ -82,15 +83,15 @@ impl Pulses {
         }
     }
 
-    fn change(&self, id: MemberId, change: impl FnOnce(&mut Pulse)) {
-        self.0.send_if_modified(|pulses| {
-            change(&mut pulses[id.index()]);
+    fn change(&self, id: MemberId, change: impl FnOnce(&mut Activity)) {
+        self.0.send_if_modified(|activities| {
+            change(&mut activities[id.index()]);
             self.0.receiver_count() > 0
         });
     }
 }
 
-impl Pulse {
+impl Activity {
     /// In words that hold nothing that the member has read or written.
     pub fn activity(&self) -> Option<String> {
         let (doing, since) = self.doing.as_ref()?;

@@ -29,20 +29,20 @@ pub fn backoff(failures: u32) -> Duration {
 }
 
 #[derive(Default)]
-pub struct Gates(Mutex<HashMap<[u8; 32], Arc<Gate>>>);
+pub struct Throttles(Mutex<HashMap<[u8; 32], Arc<Throttle>>>);
 
-impl Gates {
-    pub fn get(&self, identity: [u8; 32]) -> Arc<Gate> {
-        let mut gates = lock(&self.0);
-        if gates.len() >= REMEMBERED_GATES && !gates.contains_key(&identity) {
-            gates.retain(|_, gate| Arc::strong_count(gate) > 1 || gate.pause().is_some());
+impl Throttles {
+    pub fn get(&self, identity: [u8; 32]) -> Arc<Throttle> {
+        let mut throttles = lock(&self.0);
+        if throttles.len() >= REMEMBERED_GATES && !throttles.contains_key(&identity) {
+            throttles.retain(|_, throttle| Arc::strong_count(throttle) > 1 || throttle.pause().is_some());
         }
-        gates.entry(identity).or_default().clone()
+        throttles.entry(identity).or_default().clone()
     }
 }
 
 #[derive(Default)]
-pub struct Gate {
+pub struct Throttle {
     state: Mutex<State>,
     /// Held by the caller at the head of the queue, so that callers enter in order and a free slot wakes only one.
     head: tokio::sync::Mutex<()>,
@@ -62,7 +62,7 @@ struct State {
     has_answered: bool,
 }
 
-impl Gate {
+impl Throttle {
     /// Waits out any pause, and then for one of at most `max_concurrency` slots.
     pub async fn enter(&self, max_concurrency: u32, observe: &(dyn Fn(Progress<'_>) + Sync)) -> Slot<'_> {
         self.wait_out_pause(observe).await;
@@ -105,23 +105,23 @@ impl Gate {
             return None;
         }
         state.in_flight += 1;
-        Some(Slot { gate: self, cuts: state.cuts })
+        Some(Slot { throttle: self, cuts: state.cuts })
     }
 }
 
 /// The right to have one request in flight.
 pub struct Slot<'a> {
-    gate: &'a Gate,
+    throttle: &'a Throttle,
     cuts: u64,
 }
 
 impl Slot<'_> {
     pub fn answered(&self) {
-        lock(&self.gate.state).has_answered = true;
+        lock(&self.throttle.state).has_answered = true;
     }
 
     pub fn succeeded(self) {
-        let mut state = lock(&self.gate.state);
+        let mut state = lock(&self.throttle.state);
         state.cuts_since_reply = 0;
         // A request from before the last cut says nothing of the present limit.
         if let Some(limit) = state.limit.filter(|_| state.cuts == self.cuts) {
@@ -134,7 +134,7 @@ impl Slot<'_> {
 
     /// Parks everyone, for the `stated` time if there is one, and halves the concurrency.
     pub fn rate_limited(self, stated: Option<Duration>) {
-        let mut state = lock(&self.gate.state);
+        let mut state = lock(&self.throttle.state);
         if state.cuts == self.cuts {
             state.limit = Some((state.in_flight / 2).max(1));
             state.replies_at_limit = 0;
@@ -150,8 +150,8 @@ impl Slot<'_> {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        lock(&self.gate.state).in_flight -= 1;
-        self.gate.freed.notify_one();
+        lock(&self.throttle.state).in_flight -= 1;
+        self.throttle.freed.notify_one();
     }
 }
 
@@ -159,8 +159,8 @@ impl Drop for Slot<'_> {
 mod tests {
     use super::*;
 
-    fn take_all(gate: &Gate) -> Vec<Slot<'_>> {
-        std::iter::from_fn(|| gate.take_slot(16)).collect()
+    fn take_all(throttle: &Throttle) -> Vec<Slot<'_>> {
+        std::iter::from_fn(|| throttle.take_slot(16)).collect()
     }
 
     #[test]
@@ -174,11 +174,11 @@ mod tests {
 
     #[test]
     fn one_burst_of_refusals_halves_the_concurrency_once_and_replies_raise_it_slowly() {
-        let gate = Gate::default();
-        take_all(&gate).into_iter().for_each(|slot| slot.rate_limited(None));
+        let throttle = Throttle::default();
+        take_all(&throttle).into_iter().for_each(|slot| slot.rate_limited(None));
         let mut rounds = Vec::new();
         for _ in 0..10 {
-            let slots = take_all(&gate);
+            let slots = take_all(&throttle);
             rounds.push(slots.len());
             slots.into_iter().for_each(Slot::succeeded);
         }
@@ -187,11 +187,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_longest_stated_wait_holds_everyone() {
-        let (gate, start) = (Gate::default(), Instant::now());
-        for (slot, seconds) in take_all(&gate).into_iter().zip([90, 5]) {
+        let (throttle, start) = (Throttle::default(), Instant::now());
+        for (slot, seconds) in take_all(&throttle).into_iter().zip([90, 5]) {
             slot.rate_limited(Some(Duration::from_secs(seconds)));
         }
-        gate.enter(16, &|_| {}).await;
+        throttle.enter(16, &|_| {}).await;
         assert_eq!(start.elapsed().as_secs(), 90);
     }
 }

@@ -12,10 +12,10 @@ use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use crate::classification::Level;
 
 /// By workspace. Teams may share one, and a resumed team has its old tools and its new ones for a while.
-static GATES: sync::Mutex<BTreeMap<PathBuf, Weak<Gate>>> = sync::Mutex::new(BTreeMap::new());
+static LOCKS: sync::Mutex<BTreeMap<PathBuf, Weak<LevelLock>>> = sync::Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
-pub struct Gate {
+pub struct LevelLock {
     /// Held while waiting for the floor, so that everyone gets in in the order in which they came.
     latest: Mutex<(Level, Weak<OwnedMutexGuard<()>>)>,
     floor: Arc<Mutex<()>>,
@@ -27,14 +27,14 @@ pub struct Gate {
 /// Shared by all work at one level.
 pub type Pass = Arc<OwnedMutexGuard<()>>;
 
-impl Gate {
+impl LevelLock {
     pub fn of(workspace: &Path) -> Arc<Self> {
-        let mut gates = GATES.lock().unwrap_or_else(PoisonError::into_inner);
-        gates.get(workspace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let gate = Arc::default();
-            gates.retain(|_, gate| gate.strong_count() > 0);
-            gates.insert(workspace.into(), Arc::downgrade(&gate));
-            gate
+        let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+        locks.get(workspace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let lock = Arc::default();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            locks.insert(workspace.into(), Arc::downgrade(&lock));
+            lock
         })
     }
 
@@ -62,12 +62,12 @@ impl Gate {
     }
 }
 
-struct Waiting<'a>(&'a Gate);
+struct Waiting<'a>(&'a LevelLock);
 
 impl<'a> Waiting<'a> {
-    fn at(gate: &'a Gate) -> Self {
-        gate.waiting.send_modify(|waiting| *waiting += 1);
-        Self(gate)
+    fn at(lock: &'a LevelLock) -> Self {
+        lock.waiting.send_modify(|waiting| *waiting += 1);
+        Self(lock)
     }
 }
 
@@ -85,11 +85,11 @@ mod tests {
 
     #[tokio::test]
     async fn one_level_shares_and_another_waits_its_turn() {
-        let gate = Gate::default();
-        let passes = [gate.enter(Level::Public).await, gate.enter(Level::Public).await];
-        let mut higher = Box::pin(gate.enter(Level::Internal));
+        let lock = LevelLock::default();
+        let passes = [lock.enter(Level::Public).await, lock.enter(Level::Public).await];
+        let mut higher = Box::pin(lock.enter(Level::Internal));
         assert!((&mut higher).now_or_never().is_none());
-        assert!(gate.enter(Level::Public).now_or_never().is_none(), "it jumped the queue");
+        assert!(lock.enter(Level::Public).now_or_never().is_none(), "it jumped the queue");
         drop(passes);
         assert!(higher.now_or_never().is_some());
     }
