@@ -57,11 +57,20 @@ impl<'a> Tracking<'a> {
     }
 }
 
-/// A folder stays in or out as it was in `earlier`, so that a new `.gitignore` doesn't look like a change to it.
+/// A folder stays in or out as it was in `earlier`, so that a new `.gitignore` doesn't look like a change to it. But one
+/// that the team made comes in once it is no longer ignored.
 pub fn scan(scope: &Scope, earlier: &Snapshot, tracking: &Tracking, stop: &Stop) -> io::Result<Snapshot> {
+    let is_still_out = |path: &Path, kind: Option<FolderKind>| {
+        kind.is_some_and(|it| it.is_certain) || tracking.ignores.ignores(path, true)
+    };
     let judge = |path: &Path, kind: Option<FolderKind>| match earlier.get(path).map(|entry| &entry.kind) {
         _ if scope.state.as_deref() == Some(path) => Visit::Skip,
         _ if scope.provided.iter().any(|folder| **folder == *path) => Visit::LeaveOut(Some(FolderRole::Packages)),
+        Some(Kind::LeftOut(Some(_)))
+            if scope.left_out.binary_search(&path.into()).is_err() && !is_still_out(path, kind) =>
+        {
+            Visit::Enter
+        }
         Some(Kind::LeftOut(role)) => Visit::LeaveOut(*role),
         Some(Kind::Folder) => Visit::Enter,
         _ => {

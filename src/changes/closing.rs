@@ -1,7 +1,7 @@
 //! What becomes of a team's changes when it ends. Nothing of the team may still run.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -98,11 +98,13 @@ impl Changes {
     }
 
     fn deliver(&self, worktree: &Worktree, ending: &Ending, verified: Option<Verified>, stop: &Stop) -> io::Result<()> {
-        let (changes, unseen) =
-            self.with_ledger(stop, |ledger| Ok((ledger.record.changes.clone(), self.unseen_changes(ledger, stop)?)))?;
+        let (changes, snapshot, unseen) = self.with_ledger(stop, |ledger| {
+            Ok((ledger.record.changes.clone(), ledger.current()?, self.unseen_changes(ledger, stop)?))
+        })?;
         let git = self.git();
         fs::create_dir_all(&self.scratch)?;
-        let mut sorted = worktree.sort(&changes, &self.scratch.canonicalize()?.join("staging"), &git, stop)?;
+        let mut sorted =
+            worktree.sort(&changes, &snapshot, &self.scratch.canonicalize()?.join("staging"), &git, stop)?;
         if let Some(Verified { changes, tree: Some(tree) }) = verified {
             let late = record::between(&changes, &sorted.delivered);
             sorted.left_out.extend(late.into_iter().map(|change| (change, WhyKept::Unverified)));
@@ -119,7 +121,12 @@ impl Changes {
         let words = ending.result.shown_to(Clearance(level)).filter(|_| ending.status() == Status::Completed);
         let message = self.commit_message(words.map(|words| &**words), Some(ending.status()));
         worktree.deliver(&worktree.commit(&sorted.tree, &message, &git, stop)?, &git, stop)?;
-        self.with_ledger(stop, |ledger| ledger.close(|record| (record.changes, record.kept) = (sorted.delivered, kept)))
+        self.with_ledger(stop, |ledger| {
+            ledger.close(|record| {
+                record.changes = sorted.delivered;
+                record.kept.extend(kept);
+            })
+        })
     }
 
     /// What members have written in the folders that snapshots leave out, but for caches that commands filled.
@@ -169,13 +176,14 @@ impl Changes {
     }
 
     fn notices(&self, kept: &[(RelativePath, WhyKept)]) -> io::Result<Vec<Text>> {
-        let mut groups = BTreeMap::<_, Vec<&Path>>::new();
-        kept.iter().for_each(|(path, why)| groups.entry(*why).or_default().push(path));
-        let notice = |(why, paths): (WhyKept, Vec<&Path>)| {
+        let mut groups = BTreeMap::<_, BTreeSet<&Path>>::new();
+        kept.iter().for_each(|(path, why)| _ = groups.entry(*why).or_default().insert(path));
+        let notice = |(why, paths): (WhyKept, BTreeSet<&Path>)| {
             let words = match why {
                 WhyKept::Ignored => "not on the branch, being ignored files or packages",
                 WhyKept::InSubmodule => "not on the branch, being inside a submodule",
                 WhyKept::Guarded => "moved aside, as git, a shell or an editor would have run them",
+                WhyKept::Withheld => "left out, being outside a member's `writes` or changed by another meanwhile",
                 WhyKept::Unverified => "left out, being changed after verify had started",
             };
             let place = Text::plain(format!("; kept in {}", self.kept_folder().display()));

@@ -1,12 +1,13 @@
 //! Keeps a team's record up to date, and tells its changes from those of the user and of other teams.
 //!
 //! A change is the team's if it was made while one of its tools ran. A small folder is scanned before and after each
-//! tool. A large one is scanned less often, and the time at which a file changed decides.
+//! tool. A large one is scanned less often, and whenever its tools rest; in between, a file's time decides.
 
 use std::{
     collections::BTreeMap,
     fs, io,
     ops::Range,
+    os::unix::fs::FileExt,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -62,10 +63,21 @@ impl Ledger {
             if scope.is_shared {
                 session.set_latest(start)?;
             }
-            let (drift, changes, verified, written_unseen, kept) = Default::default();
-            let scope = scope.clone();
-            let record =
-                Record { scope, start, unsaved, drift, changes, verified, written_unseen, kept, is_closed: false };
+            let (drift, changes, set_up, verified, written_unseen, kept) = Default::default();
+            let left_out = snapshot.iter().filter(|(_, entry)| matches!(entry.kind, Kind::LeftOut(_)));
+            let scope = Scope { left_out: left_out.map(|(path, _)| path.clone()).collect(), ..scope.clone() };
+            let record = Record {
+                scope,
+                start,
+                unsaved,
+                drift,
+                changes,
+                set_up,
+                verified,
+                written_unseen,
+                kept,
+                is_closed: false,
+            };
             session.save_record(team, &record).map(|()| (record, snapshot))
         })?;
         let (current, scanned) = (Some(Arc::new(snapshot)), (began, Instant::now()));
@@ -74,8 +86,9 @@ impl Ledger {
 
     pub fn load(store: Arc<Store>, team: Uuid, git: Option<Git>) -> io::Result<Option<Self>> {
         let Some(record) = store.session(|session| session.record(team))? else { return Ok(None) };
-        // After a crash it is not known when the tools ran, only that they did.
-        let tool_times = Vec::from_iter(store.busy_marker(team).exists().then(|| 0..now()));
+        // The marker is blank while a tool runs. After a crash in one, it is not known when that ended.
+        let marker = unless_missing(fs::read_to_string(store.busy_marker(team)))?;
+        let tool_times = Vec::from_iter(marker.map(|ended| 0..ended.trim().parse().unwrap_or_else(|_| now())));
         Ok(Some(Self {
             store,
             record,
@@ -102,20 +115,14 @@ impl Ledger {
         if let Some(current) = &self.current {
             return Ok(Arc::clone(current));
         }
-        let drift: BTreeMap<_, _> = self.record.drift.iter().cloned().collect();
-        let start = self.start()?;
-        let unchanged = start.iter().filter(|(path, _)| !drift.contains_key(path));
-        let changed = drift.iter().filter_map(|(path, entry)| Some((path, entry.as_ref()?)));
-        let current = unchanged.chain(changed).map(|(path, entry)| (path.clone(), entry.clone())).collect();
+        let current = self.start()?.with(self.record.drift.iter().map(|(path, entry)| (path, entry.as_ref())));
         Ok(Arc::clone(self.current.insert(Arc::new(current))))
     }
 
     pub fn tool_starts(&mut self, stop: &Stop) -> io::Result<()> {
         self.scan_if_cheap(stop);
-        if self.tool_times.is_empty() {
-            fs::write(self.store.busy_marker(self.team), "")?;
-        }
         if self.running_tools == 0 {
+            self.mark_busy("")?;
             self.tool_times.push(now()..i64::MAX);
         }
         self.running_tools += 1;
@@ -126,7 +133,21 @@ impl Ledger {
         self.running_tools -= 1;
         if let Some(last) = self.tool_times.last_mut().filter(|_| self.running_tools == 0) {
             last.end = now();
+            self.mark_busy(&now().to_string()).ok();
         }
+    }
+
+    fn mark_busy(&self, until: &str) -> io::Result<()> {
+        // Truncating a file with data in it would make ext4 write it out at once.
+        let marker =
+            fs::File::options().write(true).create(true).truncate(false).open(self.store.busy_marker(self.team))?;
+        marker.write_all_at(format!("{until:20}").as_bytes(), 0)
+    }
+
+    /// How long no tool has run, if one has since the last scan.
+    pub fn unscanned_for(&self) -> Option<Duration> {
+        let ended = self.tool_times.last().filter(|_| !self.record.is_closed)?.end;
+        Some(Duration::from_nanos(now().saturating_sub(ended).max(0).unsigned_abs()))
     }
 
     /// A scan that fails, as on a full disk, must not keep a member from making room. The next one catches up.

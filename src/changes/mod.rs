@@ -26,7 +26,7 @@ mod verifying;
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
 };
 
 use uuid::Uuid;
@@ -75,6 +75,8 @@ pub struct Changes {
     hooks: OnceLock<Vec<PathBuf>>,
     /// Held while the worktree is given its packages.
     providing: Mutex<()>,
+    /// A thread is waiting to scan once the tools rest.
+    awaits_rest: AtomicBool,
 }
 
 impl Changes {
@@ -99,6 +101,7 @@ impl Changes {
             known: Mutex::default(),
             hooks: OnceLock::new(),
             providing: Mutex::default(),
+            awaits_rest: AtomicBool::new(false),
         }
     }
 
@@ -138,6 +141,13 @@ impl Changes {
         })
     }
 
+    /// To be called when `setup` has passed in the user's own folder.
+    pub fn note_set_up(&self, stop: &Stop) -> io::Result<()> {
+        self.with_ledger(stop, |ledger| {
+            ledger.scan(stop).and_then(|()| ledger.amend(|it| it.set_up = it.changes.clone()))
+        })
+    }
+
     /// What the team has changed, as of now.
     pub fn current(&self, stop: &Stop) -> io::Result<ChangeSet> {
         self.with_ledger(stop, |ledger| ledger.scan(stop).and_then(|()| ChangeSet::of(ledger)))
@@ -166,12 +176,20 @@ impl Changes {
         self.with_ledger(stop, |ledger| ledger.amend(|record| record.written_unseen.push(path.into())))
     }
 
-    /// Removes all traces of a team that was never stored.
-    pub fn abandon(&self, stop: &Stop) -> io::Result<()> {
+    /// Removes all traces of a team that was never stored. There will be no `undo`, so what its `setup` changed or
+    /// deleted is put back now. Gives the folder that has what that replaced, if anything.
+    pub fn abandon(&self, stop: &Stop) -> io::Result<Option<PathBuf>> {
         if let Some(worktree) = &self.worktree {
             worktree.abandon(&self.git(), stop)?;
         }
-        lock(&self.ledger).take().map_or(Ok(()), |ledger| ledger.store.sweep(&|team| team != self.team))
+        let Some(mut ledger) = lock(&self.ledger).take() else { return Ok(None) };
+        if self.worktree.is_none() && self.spec.setup.is_some() {
+            ledger.scan(stop)?;
+            ledger.record.changes.retain(|change| change.before.is_some());
+            undo::revert(&self.spec.workspace, &ledger.record.changes, &ledger.store, true, &self.kept_folder(), stop)?;
+        }
+        ledger.store.sweep(&|team| team != self.team)?;
+        Ok(Some(self.kept_folder()).filter(|kept| kept.exists()))
     }
 
     fn git(&self) -> Git {
@@ -194,9 +212,13 @@ impl Changes {
         };
         let result = work(ledger);
         if revision != Some(ledger.revision) {
-            *lock(&self.known) = set::summary(&ledger.record)?.into();
+            self.publish(ledger)?;
         }
         result
+    }
+
+    fn publish(&self, ledger: &Ledger) -> io::Result<()> {
+        set::summary(&ledger.record).map(|files| *lock(&self.known) = files.into())
     }
 
     fn open_ledger(&self, stop: &Stop) -> io::Result<Ledger> {
@@ -210,6 +232,7 @@ impl Changes {
             state: state_inside(&folder, &self.state),
             folder,
             provided: self.worktree.iter().flat_map(|worktree| worktree.late_folders()).collect(),
+            left_out: Vec::new(),
             labels: self.spec.labels.clone(),
             is_shared: self.worktree.is_none(),
             saves_secrets: self.spec.sandbox.mode == SandboxMode::None || self.spec.members.iter().any(sees_secrets),
@@ -234,8 +257,9 @@ impl Changes {
 
 /// The changes of a team that has ended, which worked on the user's folder `origin`.
 pub fn of_ended_team(state: &Path, origin: &Path, team: Uuid, stop: &Stop) -> io::Result<ChangeSet> {
-    let missing = || io::Error::other("its checkpoint is no longer in the state folder");
-    let mut ledger = Ledger::load(Store::of(state, origin)?, team, None)?.ok_or_else(missing)?;
+    let missing = || io::Error::other("it has no checkpoint, as it could change no files or an earlier version ran it");
+    let stored = Store::exists(state, origin).then(|| Ledger::load(Store::of(state, origin)?, team, None));
+    let mut ledger = stored.transpose()?.flatten().ok_or_else(missing)?;
     // This does something only if the team's end could not be recorded, as on a full disk.
     ledger.scan(stop)?;
     ChangeSet::of(&mut ledger)

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{ChangeSet, Changes, undo};
+use super::{ChangeSet, Changes, record, undo};
 use crate::{
     checks::{self, ChangedChecks, Revert},
     classification::Text,
@@ -30,11 +30,14 @@ struct BothSides<'a> {
 impl Changes {
     /// `None` if the team has left the user's checks as they were.
     pub fn originals(&self, verify: &Verify, now: &ChangeSet, stop: &Stop) -> io::Result<Option<Originals>> {
-        let changed: Vec<_> = now.paths().map(Path::to_owned).collect();
-        if changed.is_empty() {
+        if now.changes.is_empty() {
             return Ok(None);
         }
-        let start = self.with_ledger(stop, |ledger| ledger.start())?;
+        // What `setup` made, such as a Makefile, is the user's.
+        let (start, set_up) = self.with_ledger(stop, |ledger| Ok((ledger.start()?, ledger.record.set_up.clone())))?;
+        let start = start.with(set_up.iter().map(|change| (&change.path, change.after.as_ref())));
+        let since = record::between(&set_up, &now.changes).into_iter().filter(|change| change.kind().is_some());
+        let changed: Vec<_> = since.map(|change| change.path.to_path_buf()).collect();
         let found = checks::changed_checks(verify, &changed, &BothSides { start: &start, now });
         Ok(found.and_then(|ChangedChecks { named, reverts }| {
             Some(Originals { names: now.names(named.iter().map(PathBuf::as_path))?, reverts, start })

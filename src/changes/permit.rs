@@ -8,9 +8,14 @@ use std::{
 
 use ignore::gitignore::Gitignore;
 
-use super::{Changes, record::WhyKept, undo::copy_aside};
+use super::{
+    Changes,
+    private_copy::{PrivateCopy, Withheld},
+    record::WhyKept,
+    undo::copy_aside,
+};
 use crate::{
-    files::{FolderRole, Tree, patterns, role_on_the_way},
+    files::{FolderRole, Kind, Snapshot, Tree, patterns, role_on_the_way},
     jobs::Stop,
 };
 
@@ -97,9 +102,23 @@ impl Changes {
         if self.worktree.is_some() || !self.is_tracked {
             return Ok(Permit { writes, ..Permit::default() });
         }
-        let unsaved =
-            self.with_ledger(stop, |it| Ok(it.record.unsaved.iter().map(|path| path.to_path_buf()).collect()))?;
-        Ok(Permit { writes, hooks: Some(self.hooks.get_or_init(|| self.find_hooks(stop)).clone()), unsaved })
+        let (unsaved, snapshot) = self.with_ledger(stop, |it| Ok((it.record.unsaved.clone(), it.current()?)))?;
+        let hooks =
+            self.hooks.get_or_init(|| [self.find_hooks(stop), self.targets_of_guarded_links(&snapshot)].concat());
+        Ok(Permit {
+            writes,
+            hooks: Some(hooks.clone()),
+            unsaved: unsaved.iter().map(|path| path.to_path_buf()).collect(),
+        })
+    }
+
+    fn targets_of_guarded_links(&self, snapshot: &Snapshot) -> Vec<PathBuf> {
+        let links = snapshot
+            .iter()
+            .filter(|(path, it)| matches!(it.kind, Kind::Link(_)) && path.ancestors().any(runs_by_itself));
+        let targets = links.flat_map(|(path, _)| self.spec.workspace.join(path).canonicalize());
+        let inside = targets.filter_map(|target| Some(target.strip_prefix(&self.spec.workspace).ok()?.to_owned()));
+        inside.filter(|path| path != Path::new("")).collect()
     }
 
     /// Git's hook folder, and the scripts that its hooks are links to.
@@ -133,7 +152,19 @@ impl Changes {
         }
         copy_aside(workspace, &moved, &self.kept_folder(), stop)?;
         moved.iter().try_for_each(|path| tree.remove(path))?;
-        let kept = paths.iter().map(|path| (path.into(), WhyKept::Guarded));
+        self.note_kept(paths, WhyKept::Guarded, stop)
+    }
+
+    /// Keeps the files of a private copy that were not handed back.
+    pub fn keep_withheld(&self, copy: &PrivateCopy, withheld: &Withheld, stop: &Stop) -> io::Result<()> {
+        let paths = withheld.forbidden.iter().map(|(path, _)| path).chain(&withheld.outdated);
+        let paths: Vec<_> = paths.filter(|path| copy.folder.join(path).symlink_metadata().is_ok()).cloned().collect();
+        copy_aside(&copy.folder, &paths, &self.kept_folder(), stop)?;
+        if paths.is_empty() { Ok(()) } else { self.note_kept(&paths, WhyKept::Withheld, stop) }
+    }
+
+    fn note_kept(&self, paths: &[PathBuf], why: WhyKept, stop: &Stop) -> io::Result<()> {
+        let kept = paths.iter().map(|path| (path.into(), why));
         self.with_ledger(stop, |ledger| ledger.amend(|record| record.kept.extend(kept)))
     }
 }

@@ -3,6 +3,7 @@
 //! and putting changes back afterwards could hit a teammate's or the user's.
 
 use std::{
+    collections::HashSet,
     io,
     path::{Path, PathBuf},
 };
@@ -95,6 +96,12 @@ impl PrivateCopy {
                 Ok(()) => withheld.outdated.push(path.to_path_buf()),
             }
         }
+        // A file that was moved to where it may not go stays where it was.
+        let strays: HashSet<_> =
+            withheld.forbidden.iter().filter_map(|(path, _)| now.get(path).map(|it| (it.inode, it.modified))).collect();
+        allowed.retain(|(path, now, _)| {
+            now.is_some() || copy.get(path).is_none_or(|then| !strays.contains(&(then.inode, then.modified)))
+        });
         for (path, _, is_dir) in allowed.iter().rev().filter(|(_, now, _)| now.is_none()) {
             if *is_dir {
                 to.remove_if_empty(path);

@@ -21,6 +21,8 @@ pub struct Record {
     pub drift: Vec<(RelativePath, Option<Entry>)>,
     /// The team's part of that, sorted by path.
     pub changes: Vec<Change>,
+    /// Those that `setup` had made in the user's own folder, before any member began.
+    pub set_up: Vec<Change>,
     pub verified: Option<Verified>,
     /// What members wrote with their file tools, in folders that snapshots leave out.
     pub written_unseen: Vec<RelativePath>,
@@ -38,6 +40,8 @@ pub struct Scope {
     pub state: Option<PathBuf>,
     /// Folders that a worktree is given later. They are no change of the team's.
     pub provided: Vec<RelativePath>,
+    /// The folders that the checkpoint left out, sorted.
+    pub left_out: Vec<RelativePath>,
     pub labels: LabelRules,
     /// It is the user's own folder, so not every change in it is the team's.
     pub is_shared: bool,
@@ -73,11 +77,14 @@ pub enum WhyKept {
     Guarded,
     /// It was changed after `verify` had started.
     Unverified,
+    /// A command changed it in a private copy, and it could not be handed back.
+    Withheld,
 }
 
 impl Record {
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        let changes = self.changes.iter().chain(self.verified.iter().flat_map(|verified| &verified.changes));
+        let changes =
+            self.changes.iter().chain(&self.set_up).chain(self.verified.iter().flat_map(|verified| &verified.changes));
         changes.flat_map(|it| [&it.before, &it.after]).chain(self.drift.iter().map(|(_, entry)| entry)).flatten()
     }
 }

@@ -7,10 +7,15 @@ use std::{
         Arc, Mutex, Weak,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
+    time::Duration,
 };
 
-use super::{Changes, store::lock};
+use super::{Changes, ledger::Ledger, store::lock};
 use crate::jobs::Stop;
+
+/// Longer than the gap between the calls of one reply, and shorter than a model takes to answer.
+const REST: Duration = Duration::from_millis(150);
 
 /// Those of every team, each with its workspace.
 static RUNNING: Mutex<Vec<(PathBuf, Weak<AtomicBool>)>> = Mutex::new(Vec::new());
@@ -46,12 +51,31 @@ impl ToolRun {
     pub fn end(self, stop: &Stop) {
         let changes = Arc::clone(&self.changes);
         drop(self);
-        changes
-            .with_ledger(stop, |ledger| {
-                ledger.scan_if_cheap(stop);
-                Ok(())
-            })
-            .ok();
+        let is_skipped = changes.with_ledger(stop, |ledger| {
+            ledger.scan_if_cheap(stop);
+            Ok(ledger.unscanned_for().is_some() && ledger.record.scope.is_shared)
+        });
+        if is_skipped.unwrap_or(false) && !changes.awaits_rest.swap(true, Ordering::Relaxed) {
+            let changes = Arc::downgrade(&changes);
+            thread::Builder::new().spawn(move || scan_at_rest(&changes)).ok();
+        }
+    }
+}
+
+/// Makes up for a skipped scan while the models think, so that what the user does next is told from what the tool did.
+fn scan_at_rest(changes: &Weak<Changes>) {
+    loop {
+        thread::sleep(REST);
+        let Some(changes) = changes.upgrade() else { return };
+        let mut slot = lock(&changes.ledger);
+        if slot.as_ref().and_then(Ledger::unscanned_for).is_some_and(|rest| rest < REST) {
+            continue;
+        }
+        changes.awaits_rest.store(false, Ordering::Relaxed);
+        if let Some(ledger) = slot.as_mut().filter(|ledger| ledger.unscanned_for().is_some()) {
+            ledger.scan(&Stop::default()).and_then(|()| changes.publish(ledger)).ok();
+        }
+        return;
     }
 }
 

@@ -40,6 +40,10 @@ fn checkpoints(state: &Path) -> PathBuf {
     state.join("checkpoints")
 }
 
+fn folder_of(state: &Path, origin: &Path) -> PathBuf {
+    checkpoints(state).join(format!("{:032x}", u128::from_be_bytes(content_id(origin.as_os_str().as_bytes()))))
+}
+
 pub fn content_id(bytes: &[u8]) -> ContentId {
     let mut id = ContentId::default();
     id.iter_mut().zip(Sha256::digest(bytes)).for_each(|(byte, hashed)| *byte = hashed);
@@ -48,8 +52,11 @@ pub fn content_id(bytes: &[u8]) -> ContentId {
 
 impl Store {
     pub fn of(state: &Path, origin: &Path) -> io::Result<Arc<Self>> {
-        let name = format!("{:032x}", u128::from_be_bytes(content_id(origin.as_os_str().as_bytes())));
-        Self::open(&mut lock(&OPEN), checkpoints(state).join(name))
+        Self::open(&mut lock(&OPEN), folder_of(state, origin))
+    }
+
+    pub fn exists(state: &Path, origin: &Path) -> bool {
+        folder_of(state, origin).exists()
     }
 
     fn open(open: &mut BTreeMap<PathBuf, Weak<Self>>, folder: PathBuf) -> io::Result<Arc<Self>> {

@@ -11,7 +11,7 @@ use super::{
     store::{Store, content_id},
 };
 use crate::{
-    files::{Dating, Entry, FolderRole, Kind, Snapshot, Tree, Visit},
+    files::{Dating, Entry, FolderKind, FolderRole, Kind, Snapshot, Tree, Visit},
     jobs::Stop,
 };
 
@@ -87,7 +87,9 @@ pub(super) fn revert(
     copy_aside(folder, &replaced, aside, stop)?;
 
     for (change, now) in due.iter().rev().filter(|(change, _)| change.before.is_none()) {
-        let is_cache = change.after.as_ref().is_some_and(|entry| entry.kind == Kind::LeftOut(Some(FolderRole::Cache)));
+        // Bytecode and the like. A cache of any other name could hold the user's files by now.
+        let is_cache = change.after.as_ref().is_some_and(|entry| entry.kind == Kind::LeftOut(Some(FolderRole::Cache)))
+            && change.path.file_name().and_then(FolderKind::by_name).is_some_and(|kind| kind.is_certain);
         match now.as_ref().map(|entry| &entry.kind) {
             Some(Kind::Folder) if !is_cache => drop(tree.remove_if_empty(&change.path)),
             _ => tree.remove(&change.path)?,

@@ -28,7 +28,7 @@ impl Changes {
         let Some(worktree) = &self.worktree else { return Ok(Candidate { changes, own_tree: None }) };
         self.provide(stop)?;
         let (git, scratch) = (self.git(), self.scratch.canonicalize()?);
-        let sorted = worktree.sort(&changes.changes, &scratch.join("staging"), &git, stop)?;
+        let sorted = worktree.sort(&changes.changes, &changes.snapshot, &scratch.join("staging"), &git, stop)?;
         let commit = worktree.commit(&sorted.tree, &self.commit_message(None, None), &git, stop)?;
         let folder = scratch.join("verified");
 

@@ -33,9 +33,10 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
     }
     output.tell(&last_line(team, output));
     Ok(match team.status {
+        Status::Completed if delivery != Exit::Done => delivery,
         Status::Completed if team.reason_code == Some(ReasonCode::Partial) && !args.allow_partial => Exit::Partial,
         Status::Completed if team.reason_code == Some(ReasonCode::ChecksChanged) => Exit::ChecksChanged,
-        Status::Completed | Status::Running => delivery,
+        Status::Completed | Status::Running => Exit::Done,
         Status::Disbanded => Exit::Disbanded,
         Status::TimedOut => Exit::TimedOut,
         Status::Paused => Exit::Paused,

@@ -74,7 +74,7 @@ pub async fn create(
         let tools = toolbox(services, id, &spec, &changes, &environment);
         let is_guided = model_info.values().any(|model_info| model_info.guided);
         let look = async {
-            let (catalogue, notes) = prepare(&tools, &changes, clearance).await?;
+            let (catalogue, notes) = prepare(&tools, &changes, spec.setup.is_some(), clearance).await?;
             Ok::<_, Error>((catalogue, notes, if is_guided { tools.preview().await } else { Vec::new() }))
         };
         let found = socket.while_wanted(look).await;
@@ -88,7 +88,7 @@ pub async fn create(
             |model: &str| briefing.model_info.get(model).is_some_and(|model_info| model_info.price.is_some());
         let mut charter = Charter::new(id, &briefing.spec, caller.session.clone(), Timestamp::now(), has_price);
         (charter.by_run, charter.branch) = (by_run, worktree.as_ref().map(|worktree| worktree.branch.clone()));
-        charter.origin = changes.is_tracked().then(|| changes.origin());
+        charter.origin = worktree.as_ref().and_then(Worktree::origin);
         let team = Team::new(Arc::new(charter), &briefing.spec);
         let (plan, changes) = (Rc::new(Plan { briefing, worktree }), Arc::clone(&changes));
         Ok((
@@ -103,9 +103,15 @@ pub async fn create(
             let notes = early_notes.iter().map(|note| views::text(note, clearance)).chain(notes).collect();
             Ok(Created { team, taken_up: false, notes })
         }
-        Err(unserved) => {
-            socket.during(off_thread(move |stop| changes.abandon(stop))).await.ok();
+        Err(mut unserved) => {
+            let kept = socket.during(off_thread(move |stop| changes.abandon(stop))).await;
             socket.during(remove_folder(&scratch_folder(services, id))).await;
+            if let (Unserved::Error(error), Ok(Some(kept))) = (&mut unserved, kept) {
+                error.message += &format!(
+                    "\nThe files that setup changed are back as they were; its versions are in {}",
+                    kept.display()
+                );
+            }
             Err(unserved)
         }
     }
@@ -197,6 +203,7 @@ async fn check_out(
 async fn prepare(
     tools: &Toolbox,
     changes: &Arc<Changes>,
+    has_setup: bool,
     clearance: Clearance,
 ) -> Result<(McpCatalogue, Vec<String>), Error> {
     let mut notes = tools.try_sandbox(clearance).await.map_err(Error::failed)?;
@@ -219,6 +226,9 @@ async fn prepare(
     })?;
     if !is_in_place {
         checkpoint().await?;
+    } else if has_setup {
+        let changes = Arc::clone(changes);
+        off_thread(move |stop| changes.note_set_up(stop)).await.map_err(failed)?;
     }
     Ok((tools.catalogue().await.map_err(Error::failed)?, notes))
 }

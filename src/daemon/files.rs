@@ -113,7 +113,5 @@ pub async fn undo(registry: &Registry, id: Uuid, team: &str, force: bool, caller
 }
 
 fn recorded(state: &Path, charter: &Charter, stop: &Stop) -> io::Result<ChangeSet> {
-    let untracked =
-        || io::Error::other("it has no checkpoint, as it could change no files or an earlier version ran it");
-    changes::of_ended_team(state, charter.origin.as_ref().ok_or_else(untracked)?, charter.id, stop)
+    changes::of_ended_team(state, charter.origin.as_ref().unwrap_or(&charter.workspace), charter.id, stop)
 }

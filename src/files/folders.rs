@@ -31,7 +31,9 @@ impl FolderKind {
     pub fn of(folder: &Path, holds: impl Fn(&str) -> bool) -> Option<Self> {
         let name = folder.file_name()?;
         let marked = MARKERS.into_iter().find(|(marker, _)| holds(marker));
-        marked.map(|(_, role)| Self { role, is_certain: true }).or_else(|| Self::by_name(name))
+        // `python -m venv .` marks a folder that holds sources too.
+        let is_certain = |role| role == FolderRole::Cache || name.to_string_lossy().contains("env");
+        marked.map(|(_, role)| Self { role, is_certain: is_certain(role) }).or_else(|| Self::by_name(name))
     }
 
     pub fn by_name(name: &OsStr) -> Option<Self> {

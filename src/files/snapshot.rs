@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Ordering,
+    collections::HashMap,
     ffi::OsStr,
     fmt, io, iter,
     ops::Deref,
@@ -215,6 +216,14 @@ impl Snapshot {
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Path, &Entry) -> bool) {
         self.0.retain(|(path, entry)| keep(path, entry));
+    }
+
+    /// With these entries in place of its own. `None` removes a path.
+    pub fn with<'a>(mut self, entries: impl IntoIterator<Item = (&'a RelativePath, Option<&'a Entry>)>) -> Self {
+        let entries: HashMap<_, _> = entries.into_iter().collect();
+        self.0.retain(|(path, _)| !entries.contains_key(path));
+        let present = entries.into_iter().filter_map(|(path, entry)| Some((path.clone(), entry?.clone())));
+        self.0.into_iter().chain(present).collect()
     }
 
     /// Every path of either, in order, with what each has there.

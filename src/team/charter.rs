@@ -27,7 +27,7 @@ pub struct Charter {
     pub workspace: PathBuf,
     /// The branch of the team's worktree, if it has one.
     pub branch: Option<String>,
-    /// The user's folder of which the team has a checkpoint. None if it can't change files.
+    /// The user's folder that a worktree stands for.
     #[serde(default)]
     pub origin: Option<PathBuf>,
     pub lead: MemberId,

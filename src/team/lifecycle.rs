@@ -150,12 +150,18 @@ impl Team {
     }
 
     /// Records what an ended team changed, and what of that is on its worktree's branch.
-    pub fn record_changes(&mut self, changes: Vec<ChangedFile>, diffstat: Option<Text>, is_partial: bool) {
+    pub fn record_changes(&mut self, changes: Vec<ChangedFile>, diffstat: Option<Text>) {
         let Phase::Ended(ending) = &mut self.head.phase else { return };
         (ending.changes, ending.unchanged, ending.diffstat) = (changes, diffstat.is_none(), diffstat);
-        if is_partial && ending.code == ReasonCode::Success {
+    }
+
+    /// Not all of an ended team's work is on its branch, so it is no plain success.
+    pub fn record_undelivered(&mut self) {
+        if let Phase::Ended(ending) = &mut self.head.phase
+            && ending.code == ReasonCode::Success
+        {
             ending.code = ReasonCode::Partial;
-            ending.reason = Text::plain("the lead finished, but some of the changes can't go on the branch");
+            ending.reason = Text::plain("the lead finished, but not all of the changes are on the branch");
         }
     }
 

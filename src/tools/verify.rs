@@ -109,8 +109,15 @@ impl Toolbox {
         });
         let Some(originals) = originals.await.map_err(not_run)? else { return Ok(Verified::Passed) };
         let names = originals.names.clone();
-        let site = self.with_originals(main, *level, originals, candidate).await.map_err(not_run)?;
-        Ok(match self.execute(self.verify_run(verify, *level, site, own.is_some()).await?).await {
+        let site = self.with_originals(main, *level, originals, Arc::clone(&candidate)).await.map_err(not_run)?;
+        let ran = self.execute(self.verify_run(verify, *level, site, own.is_some()).await?).await;
+        let changes = Arc::clone(&self.setup.changes);
+        let is_void = self.jobs.blocking(move |stop| {
+            Ok(candidate.own_tree.is_none()
+                && changes.were_touched(&candidate.changes, &changes.current(stop)?, stop)?)
+        });
+        Ok(match ran {
+            _ if is_void.await.map_err(not_run)? => Verified::Void,
             Ok(_) => Verified::Passed,
             Err(problem) => {
                 let report = names.clone().zip(Labelled::new(*level, problem.to_string()));

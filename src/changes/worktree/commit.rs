@@ -41,6 +41,7 @@ impl Worktree {
     pub(in crate::changes) fn sort(
         &self,
         changes: &[Change],
+        snapshot: &Snapshot,
         scratch: &Path,
         git: &Git,
         stop: &Stop,
@@ -55,16 +56,31 @@ impl Worktree {
         let whole = |change: &Change| self.prefix().join(&change.path);
         let tracked: HashSet<_> = git.paths(&["ls-files", "-z"], stop)?.into_iter().collect();
         let submodules = submodules(&git, stop)?;
-        let files = changes.iter().filter(|change| change.kind().is_some());
-        let (foreign, own): (Vec<_>, Vec<_>) =
-            files.partition(|change| submodules.iter().any(|(module, _)| whole(change).starts_with(module)));
+        let is_foreign = |change: &Change| submodules.iter().any(|(module, _)| whole(change).starts_with(module));
+        // A generated file that is no longer ignored goes on the branch, changed or not.
+        let has_new_rules = changes.iter().any(|change| change.path.ends_with(".gitignore"));
+        let is_unchanged = |path| changes.binary_search_by(|it| it.path.cmp(path)).is_err();
+        let untouched =
+            snapshot.iter().filter(|(path, entry)| has_new_rules && entry.is_file_or_link() && is_unchanged(path));
+        let untouched = untouched.map(|(path, it)| Change {
+            path: path.clone(),
+            before: None,
+            after: Some(it.clone()),
+            is_overtaken: false,
+        });
+        let untouched: Vec<_> = untouched.filter(|it| !tracked.contains(&whole(it)) && !is_foreign(it)).collect();
+        let files = changes.iter().filter(|change| change.kind().is_some()).chain(&untouched);
+        let (foreign, own): (Vec<_>, Vec<_>) = files.partition(|change| is_foreign(change));
         // The dot keeps a name that starts with a colon from being read as an option.
         let new = own.iter().filter(|it| it.files()[1].is_some() && !tracked.contains(&whole(it)));
         let new = path_list(new.map(|change| Path::new(".").join(whole(change))));
         let ignored =
             among_all.run_allowing(1, &["check-ignore", "--no-index", "-z", "--stdin"], &new, stop)?.paths()?;
         let ignored: HashSet<_> = ignored.iter().flat_map(|path| path.strip_prefix(".")).collect();
-        let (ignored, mut delivered): (Vec<_>, Vec<_>) = own.into_iter().partition(|it| ignored.contains(&*whole(it)));
+        let (mut ignored, mut delivered): (Vec<_>, Vec<_>) =
+            own.into_iter().partition(|it| ignored.contains(&*whole(it)));
+        ignored.retain(|change| !is_unchanged(&change.path));
+        delivered.sort_by_key(|change| &change.path);
         delivered.retain(|change| change.files()[1].is_some() || tracked.contains(&whole(change)));
 
         // Git reads copies, so that no command can swap a link in under it.

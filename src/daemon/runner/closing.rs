@@ -15,10 +15,16 @@ impl Runner {
         let (Phase::Ended(ending), true) = (self.team.phase().clone(), changes.is_tracked()) else { return };
         match off_thread(move |stop| changes.close(&ending, stop)).await {
             Ok(Delivery { changes, diffstat, notices, is_partial }) => {
-                self.team.record_changes(changes, diffstat, is_partial);
+                self.team.record_changes(changes, diffstat);
+                if is_partial {
+                    self.team.record_undelivered();
+                }
                 notices.into_iter().for_each(|notice| self.team.notify(notice));
             }
             Err(error) => {
+                if self.plan.worktree.is_some() {
+                    self.team.record_undelivered();
+                }
                 let what = match &self.plan.worktree {
                     Some(it) => format!(
                         "the changes could not be put on {}, and are still in {}",

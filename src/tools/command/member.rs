@@ -84,11 +84,16 @@ impl Toolbox {
         let permit = Arc::clone(&run.permit);
         let result = self.execute(Run { site, permit: Arc::default(), ..run }).await;
 
-        let hand_back = self.jobs.blocking(move |stop| copy.hand_back(&permit, stop));
-        let withheld = match self.setup.spec.members[member].can_change_files() {
-            true => self.as_tool(hand_back).await.and_then(|(withheld, _)| withheld),
-            false => hand_back.await,
-        };
+        let (changes, is_writer) =
+            (Arc::clone(&self.setup.changes), self.setup.spec.members[member].can_change_files());
+        let hand_back = self.jobs.blocking(move |stop| {
+            let withheld = copy.hand_back(&permit, stop)?;
+            if is_writer {
+                changes.keep_withheld(&copy, &withheld, stop)?;
+            }
+            Ok(withheld)
+        });
+        let withheld = if is_writer { self.as_tool(hand_back).await.and_then(|(it, _)| it) } else { hand_back.await };
         let withheld = withheld.map_err(|error| {
             Problem::Failed(format!("The command ran, but not all of its changes could be saved: {error}."))
         })?;

@@ -60,11 +60,18 @@ impl Toolbox {
             return Ok(command);
         }
 
+        let search_paths = env.iter().filter(|(name, _)| name.ends_with("PATH")).map(|(_, value)| value.as_str());
+        let searched =
+            search_paths.chain(environment.get("PATH")).flat_map(std::env::split_paths).filter(|it| it.is_absolute());
+        let searched: Vec<_> =
+            searched.flat_map(|folder| folder.canonicalize()).filter(|folder| folder.is_dir()).collect();
         let named = transport.named_paths(&spec.workspace).into_iter().chain([program.clone()]);
         let is_foreign = |path: &PathBuf| {
             path.exists() && !exposed.iter().any(|place| place.starts_with(path) || path.starts_with(place))
         };
-        let (code, data): (Vec<_>, Vec<_>) = named.filter(is_foreign).partition(|path| is_code(path));
+        let (code, data): (Vec<_>, Vec<_>) = named.filter(is_foreign).partition(|path| {
+            is_code(path) || searched.iter().any(|folder| folder.starts_with(path) || path.starts_with(folder))
+        });
         let (level, given) = (server.level, spec.sandbox.clone());
         let shared = given.write_paths.iter().filter(|_| level == Level::Public).cloned();
         let settings = SandboxSpec {
