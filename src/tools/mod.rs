@@ -3,15 +3,16 @@
 
 mod arguments;
 mod command;
-mod definitions;
 mod files;
 mod git;
 mod level_lock;
 mod mcp;
 mod preflight;
 mod problem;
+mod table;
 #[cfg(test)]
 mod tests;
+mod tool;
 mod verify;
 mod web;
 mod workspace;
@@ -26,20 +27,17 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use self::{
-    arguments::Arguments, command::Commands, files::FileCall, mcp::Servers, problem::Problem, workspace::Workspace,
+    arguments::Arguments, command::Commands, mcp::Servers, problem::Problem, tool::Invocation, workspace::Workspace,
 };
 pub use self::{
-    definitions::{definitions, has_side_effects},
     problem::REFUSED,
+    table::{definitions, has_side_effects},
     verify::{Rehearsal, Verified},
 };
 use crate::{
     changes::{Changes, ToolRun},
     classification::{Labelled, Subject},
-    conversation::{
-        FilePreview, ToolCall, ToolDef,
-        tool_names::{LIST, READ, SEARCH},
-    },
+    conversation::{FilePreview, ToolCall, ToolDef},
     environment::Environment,
     jobs::Jobs,
     spec::TeamSpec,
@@ -146,39 +144,11 @@ impl Toolbox {
         catalogue: &McpCatalogue,
     ) -> problem::Result<String> {
         let arguments = Arguments::of(call)?;
-        // Boxed, or every member's turn would be as large as the largest of these.
-        let tool: FileTool = match call.name.as_str() {
-            READ => |call, arguments| call.read_file(arguments),
-            LIST => |call, arguments| call.list_directory(arguments),
-            SEARCH => |call, arguments| call.search_files(arguments),
-            "team_diff" => |call, arguments| call.team_diff(arguments),
-            "write_file" => |call, arguments| call.write_file(arguments),
-            "edit_file" => |call, arguments| call.edit_file(arguments),
-            "run_command" => return Box::pin(self.run_command(&arguments, caller)).await,
-            "web_fetch" => return Box::pin(self.web_fetch(&arguments, caller.subject)).await,
-            name => return Box::pin(self.call_server(name, arguments, &mut caller.subject, catalogue)).await,
-        };
-        let (setup, workspace) = (self.setup.clone(), self.workspace().await?);
-        let (member, mut subject, seen) = (caller.member, caller.subject, caller.seen.clone());
-        let work = self.jobs.blocking(move |stop| {
-            let mut saw = None;
-            let is_among_packages = arguments.optional("path").is_some_and(|path| setup.changes.may_be_provided(&path));
-            let provided = if is_among_packages { setup.changes.provide(stop) } else { Ok(()) };
-            let mut call = FileCall {
-                spec: &setup.spec,
-                changes: &setup.changes,
-                writes: setup.spec.members[member].writes.as_deref(),
-                workspace: &workspace,
-                stop,
-                subject: &mut subject,
-                seen: &seen,
-                saw: &mut saw,
-            };
-            (provided.map_err(Problem::from).and_then(|()| tool(&mut call, &arguments)), subject, saw)
-        });
-        let result;
-        (result, caller.subject, *saw) = work.await;
-        result
+        match table::find(&call.name) {
+            Some(tool) => (tool.run)(Invocation { toolbox: self, arguments, caller, saw }).await,
+            // Boxed like the others, or its large future would be part of every member's turn.
+            None => Box::pin(self.call_server(&call.name, arguments, &mut caller.subject, catalogue)).await,
+        }
     }
 
     /// Does `work`, and counts what changes in the workspace meanwhile as the team's. Also says whether another tool
@@ -232,5 +202,3 @@ impl Drop for Running<'_> {
         }
     }
 }
-
-type FileTool = fn(&mut FileCall, &Arguments) -> problem::Result<String>;

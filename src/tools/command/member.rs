@@ -2,14 +2,18 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
+use serde_json::json;
+
 use super::{Home, Run, not_run};
 use crate::{
     changes::{Permit, listed},
     classification::Level,
+    spec::{MemberSpec, SandboxMode, TeamSpec, ToolGroup},
     tools::{
         Caller, Toolbox,
         arguments::Arguments,
         problem::{Problem, Result},
+        tool::{Schema, Tool, number, string},
     },
 };
 
@@ -18,8 +22,39 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// Linux takes 128 KiB in one argument.
 const MAX_SCRIPT_BYTES: usize = 120 << 10;
 
+pub const RUN_COMMAND: Tool = Tool {
+    name: "run_command",
+    group: ToolGroup::Shell,
+    has_side_effects: true,
+    schema: |spec, member| Some(schema(spec, member)),
+    run: |call| Box::pin(async move { call.toolbox.run_command(&call.arguments, call.caller).await }),
+};
+
+fn schema(spec: &TeamSpec, member: &MemberSpec) -> Schema {
+    let (levels, description) = (command_levels(spec, member), "To reach paths of this level. Raises your taint.");
+    let level = (!levels.is_empty())
+        .then(|| ("classification", json!({"type": "string", "enum": levels, "description": description})));
+    let limits = match (&spec.sandbox.mode, spec.sandbox.network) {
+        (SandboxMode::None, _) => "",
+        (SandboxMode::Os, true) => " Git is read-only.",
+        (SandboxMode::Os, false) => " No network; git is read-only.",
+    };
+    Schema {
+        description: format!("Run a shell command in the workspace. Nothing it starts outlives it.{limits}"),
+        required: vec![string("command")],
+        optional: [number("timeout_seconds")].into_iter().chain(level).collect(),
+    }
+}
+
+/// The levels above the default at which a command of this member would reach more.
+fn command_levels(spec: &TeamSpec, member: &MemberSpec) -> Vec<Level> {
+    let has_paths = |level| level == Level::Restricted || spec.labels.patterns_at(level).next().is_some();
+    let levels = Level::ALL.into_iter().filter(|level| *level > spec.labels.default && *level <= member.ceiling);
+    levels.filter(|level| has_paths(*level)).collect()
+}
+
 impl Toolbox {
-    pub(in crate::tools) async fn run_command(&self, arguments: &Arguments, caller: &mut Caller) -> Result<String> {
+    async fn run_command(&self, arguments: &Arguments, caller: &mut Caller) -> Result<String> {
         let script = arguments.text("command")?;
         if script.trim().is_empty() || script.len() > MAX_SCRIPT_BYTES || script.contains('\0') {
             let limit = MAX_SCRIPT_BYTES >> 10;

@@ -2,7 +2,7 @@
 
 mod homes;
 mod layout;
-mod member;
+pub mod member;
 mod report;
 mod site;
 

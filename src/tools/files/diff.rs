@@ -1,10 +1,31 @@
 //! `team_diff`: what the team has changed, as far as the caller may see it.
 
-use super::{FileCall, PAGE_BYTES};
-use crate::tools::{arguments::Arguments, problem::Result};
+use super::{FileCall, PAGE_BYTES, run_blocking};
+use crate::{
+    spec::{MemberSpec, ToolGroup},
+    tools::{
+        arguments::Arguments,
+        problem::Result,
+        tool::{Schema, Tool, string},
+    },
+};
+
+pub const TEAM_DIFF: Tool = Tool {
+    name: "team_diff",
+    group: ToolGroup::Read,
+    has_side_effects: false,
+    schema: |spec, _| {
+        spec.members.iter().any(MemberSpec::can_change_files).then(|| Schema {
+            description: "Show what the team has changed so far.".into(),
+            required: vec![],
+            optional: vec![string("path")],
+        })
+    },
+    run: |call| Box::pin(run_blocking(call, |call, arguments| call.team_diff(arguments))),
+};
 
 impl FileCall<'_> {
-    pub fn team_diff(&mut self, arguments: &Arguments) -> Result<String> {
+    fn team_diff(&mut self, arguments: &Arguments) -> Result<String> {
         let typed = arguments.optional("path").unwrap_or_else(|| ".".into());
         let place = self.workspace.read(&typed, self.subject, self.stop)?;
         let (changes, level) = (self.changes.current(self.stop)?, self.subject.taint());

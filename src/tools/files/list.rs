@@ -2,17 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use super::{FileCall, walk};
-use crate::tools::{
-    arguments::Arguments,
-    problem::{Problem, Result},
-    workspace::is_git,
+use super::{FileCall, run_blocking, walk};
+use crate::{
+    conversation::tool_names,
+    spec::ToolGroup,
+    tools::{
+        arguments::Arguments,
+        problem::{Problem, Result},
+        tool::{Schema, Tool, string},
+        workspace::is_git,
+    },
 };
 
 const MAX_ENTRIES: usize = 500;
 
+pub const LIST_DIRECTORY: Tool = Tool {
+    name: tool_names::LIST,
+    group: ToolGroup::Read,
+    has_side_effects: false,
+    schema: |_, _| {
+        Some(Schema {
+            description: "List a folder. \".\" is the workspace.".into(),
+            required: vec![string("path")],
+            optional: vec![],
+        })
+    },
+    run: |call| Box::pin(run_blocking(call, |call, arguments| call.list_directory(arguments))),
+};
+
 impl FileCall<'_> {
-    pub fn list_directory(&mut self, arguments: &Arguments) -> Result<String> {
+    fn list_directory(&mut self, arguments: &Arguments) -> Result<String> {
         let typed = arguments.optional("path").unwrap_or_else(|| ".".into());
         let place = self.workspace.read(&typed, self.subject, self.stop)?;
         if place.metadata.is_some() && !place.is_dir() {

@@ -1,21 +1,23 @@
 //! The `read` and `write` tools. All of them block.
 
 mod coverage;
-mod diff;
+pub mod diff;
 mod form;
-mod list;
+pub mod list;
 mod preview;
-mod read;
-mod search;
+pub mod read;
+pub mod search;
 mod walk;
-mod write;
+pub mod write;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 pub use self::preview::preview;
 use super::{
     Seen,
+    arguments::Arguments,
     problem::{Problem, Result},
+    tool::Invocation,
     workspace::Workspace,
 };
 use crate::{
@@ -31,16 +33,44 @@ pub const PAGE_BYTES: usize = 32 << 10;
 const MAX_EDITED_BYTES: u64 = 16 << 20;
 
 /// One call of a file tool. Whatever it learns raises `subject` first.
-pub struct FileCall<'a> {
-    pub spec: &'a TeamSpec,
-    pub changes: &'a Arc<Changes>,
+struct FileCall<'a> {
+    spec: &'a TeamSpec,
+    changes: &'a Arc<Changes>,
     /// The member's `writes`.
-    pub writes: Option<&'a [String]>,
-    pub workspace: &'a Workspace,
-    pub stop: &'a Stop,
-    pub subject: &'a mut Subject,
-    pub seen: &'a Seen,
-    pub saw: &'a mut Option<(String, String)>,
+    writes: Option<&'a [String]>,
+    workspace: &'a Workspace,
+    stop: &'a Stop,
+    subject: &'a mut Subject,
+    seen: &'a Seen,
+    saw: &'a mut Option<(String, String)>,
+}
+
+/// Runs a file tool on a thread that may block.
+async fn run_blocking(
+    Invocation { toolbox, arguments, caller, saw }: Invocation<'_>,
+    tool: fn(&mut FileCall, &Arguments) -> Result<String>,
+) -> Result<String> {
+    let (setup, workspace) = (toolbox.setup.clone(), toolbox.workspace().await?);
+    let (member, mut subject, seen) = (caller.member, caller.subject, caller.seen.clone());
+    let work = toolbox.jobs.blocking(move |stop| {
+        let mut saw = None;
+        let is_among_packages = arguments.optional("path").is_some_and(|path| setup.changes.may_be_provided(&path));
+        let provided = if is_among_packages { setup.changes.provide(stop) } else { Ok(()) };
+        let mut call = FileCall {
+            spec: &setup.spec,
+            changes: &setup.changes,
+            writes: setup.spec.members[member].writes.as_deref(),
+            workspace: &workspace,
+            stop,
+            subject: &mut subject,
+            seen: &seen,
+            saw: &mut saw,
+        };
+        (provided.map_err(Problem::from).and_then(|()| tool(&mut call, &arguments)), subject, saw)
+    });
+    let result;
+    (result, caller.subject, *saw) = work.await;
+    result
 }
 
 impl FileCall<'_> {

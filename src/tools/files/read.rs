@@ -7,12 +7,15 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES, coverage::ReadCoverage};
+use super::{FileCall, MAX_EDITED_BYTES, PAGE_BYTES, coverage::ReadCoverage, run_blocking};
 use crate::{
+    conversation::tool_names,
     jobs::Stop,
+    spec::ToolGroup,
     tools::{
         arguments::Arguments,
         problem::{Problem, Result},
+        tool::{Schema, Tool, integer, string},
         workspace::{is_git, version},
     },
 };
@@ -20,8 +23,22 @@ use crate::{
 /// A longer line counts as several, so that every part of a file can be reached by an offset.
 const LINE_BYTES: usize = PAGE_BYTES / 2;
 
+pub const READ_FILE: Tool = Tool {
+    name: tool_names::READ,
+    group: ToolGroup::Read,
+    has_side_effects: false,
+    schema: |_, _| {
+        Some(Schema {
+            description: "Read a text file. offset (from 1) and limit count lines.".into(),
+            required: vec![string("path")],
+            optional: vec![integer("offset"), integer("limit")],
+        })
+    },
+    run: |call| Box::pin(run_blocking(call, |call, arguments| call.read_file(arguments))),
+};
+
 impl FileCall<'_> {
-    pub fn read_file(&mut self, arguments: &Arguments) -> Result<String> {
+    fn read_file(&mut self, arguments: &Arguments) -> Result<String> {
         let typed = arguments.text("path")?;
         let first = arguments.number("offset")?.map_or(1, |offset| offset.ceil() as u64);
         let limit = arguments.number("limit")?.map_or(u64::MAX, |limit| limit.ceil() as u64);

@@ -15,15 +15,18 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 
 use super::{
-    FileCall, PAGE_BYTES,
+    FileCall, PAGE_BYTES, run_blocking,
     walk::{Batch, Folder, Position, Walk, shown},
 };
 use crate::{
     classification::{Level, Subject},
+    conversation::tool_names,
     jobs::{Checked, Stop, side_by_side},
+    spec::ToolGroup,
     tools::{
         arguments::Arguments,
         problem::{Problem, Result},
+        tool::{Schema, Tool, boolean, string},
         workspace::{Marks, Workspace, is_git, open_file},
     },
 };
@@ -64,8 +67,22 @@ struct Matches<'a> {
     found: &'a mut Found,
 }
 
+pub const SEARCH_FILES: Tool = Tool {
+    name: tool_names::SEARCH,
+    group: ToolGroup::Read,
+    has_side_effects: false,
+    schema: |_, _| {
+        Some(Schema {
+            description: "Find files by name (glob), or with content_search, lines by regex.".into(),
+            required: vec![string("pattern")],
+            optional: vec![string("path"), boolean("content_search")],
+        })
+    },
+    run: |call| Box::pin(run_blocking(call, |call, arguments| call.search_files(arguments))),
+};
+
 impl FileCall<'_> {
-    pub fn search_files(&mut self, arguments: &Arguments) -> Result<String> {
+    fn search_files(&mut self, arguments: &Arguments) -> Result<String> {
         let pattern = arguments.text("pattern")?;
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(Problem::Failed(format!("A pattern can't be longer than {MAX_PATTERN_BYTES} bytes.")));

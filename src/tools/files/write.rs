@@ -9,12 +9,14 @@ use std::{
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use super::{FileCall, MAX_EDITED_BYTES, coverage::ReadCoverage, form::Text};
+use super::{FileCall, MAX_EDITED_BYTES, coverage::ReadCoverage, form::Text, run_blocking};
 use crate::{
     classification::{Level, Refusal},
+    spec::ToolGroup,
     tools::{
         arguments::Arguments,
         problem::{Problem, Result},
+        tool::{Schema, Tool, string},
         workspace::{DRAFT_PREFIX, ResolvedPath, is_git, version},
     },
 };
@@ -27,8 +29,36 @@ struct Change {
     report: String,
 }
 
+pub const WRITE_FILE: Tool = Tool {
+    name: "write_file",
+    group: ToolGroup::Write,
+    has_side_effects: true,
+    schema: |_, _| {
+        Some(Schema {
+            description: "Create a file, or replace one you have read.".into(),
+            required: vec![string("path"), string("content")],
+            optional: vec![],
+        })
+    },
+    run: |call| Box::pin(run_blocking(call, |call, arguments| call.write_file(arguments))),
+};
+
+pub const EDIT_FILE: Tool = Tool {
+    name: "edit_file",
+    group: ToolGroup::Write,
+    has_side_effects: true,
+    schema: |_, _| {
+        Some(Schema {
+            description: "Replace old_text, which must occur exactly once in the file.".into(),
+            required: vec![string("path"), string("old_text"), string("new_text")],
+            optional: vec![],
+        })
+    },
+    run: |call| Box::pin(run_blocking(call, |call, arguments| call.edit_file(arguments))),
+};
+
 impl FileCall<'_> {
-    pub fn write_file(&mut self, arguments: &Arguments) -> Result<String> {
+    fn write_file(&mut self, arguments: &Arguments) -> Result<String> {
         let (typed, new) = (arguments.text("path")?, arguments.text("content")?);
         self.change(&typed, |old, coverage| {
             let content = match old.filter(|old| !old.is_empty()) {
@@ -57,7 +87,7 @@ impl FileCall<'_> {
     }
 
     /// Needs no earlier read: it replaces only text that the member quotes, as the file has it now.
-    pub fn edit_file(&mut self, arguments: &Arguments) -> Result<String> {
+    fn edit_file(&mut self, arguments: &Arguments) -> Result<String> {
         let (typed, old_text) = (arguments.text("path")?, arguments.text("old_text")?);
         let new_text = arguments.text("new_text")?;
         if old_text.is_empty() {

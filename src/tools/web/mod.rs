@@ -12,32 +12,44 @@ use reqwest::{Response, header};
 use url::{Host, Url};
 
 use super::{
-    Toolbox,
-    arguments::Arguments,
     files::PAGE_BYTES,
     problem::{Problem, Result},
+    tool::{Invocation, Schema, Tool, integer, string},
 };
 use crate::{
-    classification::{Level, Subject},
+    classification::Level,
     environment::Environment,
     jobs::Jobs,
     network::{self, root_cause},
+    spec::ToolGroup,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 const MAX_BODY_BYTES: usize = 4 << 20;
 
-impl Toolbox {
-    pub(super) async fn web_fetch(&self, arguments: &Arguments, subject: Subject) -> Result<String> {
-        subject.may_write(Level::Public).map_err(|refusal| {
-            Problem::Refused(format!("you can't use the web: {refusal}. Go on without it, or say what is missing."))
-        })?;
-        let fetcher =
-            Fetcher { environment: &self.setup.environment, jobs: &self.jobs, is_allowed: address::is_public };
-        let offset = arguments.number("offset")?.unwrap_or_default() as usize;
-        fetcher.fetch(arguments.text("url")?.trim(), offset).await
-    }
+pub const WEB_FETCH: Tool = Tool {
+    name: "web_fetch",
+    group: ToolGroup::Web,
+    has_side_effects: false,
+    schema: |_, _| {
+        Some(Schema {
+            description: "Get a web page as text.".into(),
+            required: vec![string("url")],
+            optional: vec![integer("offset")],
+        })
+    },
+    run: |call| Box::pin(web_fetch(call)),
+};
+
+async fn web_fetch(Invocation { toolbox, arguments, caller, .. }: Invocation<'_>) -> Result<String> {
+    caller.subject.may_write(Level::Public).map_err(|refusal| {
+        Problem::Refused(format!("you can't use the web: {refusal}. Go on without it, or say what is missing."))
+    })?;
+    let fetcher =
+        Fetcher { environment: &toolbox.setup.environment, jobs: &toolbox.jobs, is_allowed: address::is_public };
+    let offset = arguments.number("offset")?.unwrap_or_default() as usize;
+    fetcher.fetch(arguments.text("url")?.trim(), offset).await
 }
 
 struct Fetcher<'a> {
