@@ -24,10 +24,11 @@ pub mod tools;
 pub mod changes;
 
 // What those stand on.
-pub mod files;
 pub mod git;
 pub mod network;
 pub mod sandbox;
+
+pub mod files;
 
 // The rules.
 pub mod checks;

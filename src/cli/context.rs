@@ -6,11 +6,16 @@ use std::{
 };
 
 use super::{
-    arguments::Identity,
     error::{Error, Result},
     output::Output,
 };
-use crate::{classification::Clearance, client::Client, environment::Environment, home::Home, protocol::Caller};
+use crate::{
+    classification::{Clearance, Level},
+    client::Client,
+    environment::Environment,
+    home::Home,
+    protocol::Caller,
+};
 
 const SESSION_VARIABLE: &str = "TRIGGERFISH_TEAM_SESSION";
 
@@ -18,13 +23,21 @@ pub struct Context {
     pub home: Home,
     pub environment: Environment,
     pub output: Output,
-    identity: Identity,
+    /// From `--session`.
+    session: Option<String>,
+    /// From `--clearance`.
+    clearance: Option<Level>,
 }
 
 impl Context {
-    pub fn new(identity: Identity, environment: Environment, output: Output) -> Result<Self> {
+    pub fn new(
+        session: Option<String>,
+        clearance: Option<Level>,
+        environment: Environment,
+        output: Output,
+    ) -> Result<Self> {
         let home = Home::locate(&environment).map_err(|error| Error::io("find the state folder", &error))?;
-        Ok(Self { home, environment, output, identity })
+        Ok(Self { home, environment, output, session, clearance })
     }
 
     /// Asked for only when needed, so that a folder that has been deleted doesn't stop `status` or `disband`.
@@ -46,7 +59,7 @@ impl Context {
     }
 
     pub fn clearance_or(&self, default: Clearance) -> Clearance {
-        self.identity.clearance.map_or(default, Clearance)
+        self.clearance.map_or(default, Clearance)
     }
 
     pub fn client_with(&self, clearance: Clearance) -> Client {
@@ -55,7 +68,7 @@ impl Context {
     }
 
     fn session(&self) -> String {
-        let named = self.identity.session.as_deref().or(self.environment.get(SESSION_VARIABLE));
+        let named = self.session.as_deref().or(self.environment.get(SESSION_VARIABLE));
         named.map_or_else(user_name, |name| name.trim().to_owned())
     }
 }

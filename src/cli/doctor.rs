@@ -1,6 +1,6 @@
 //! `doctor`: tries what a team needs, by the code that a team would use, and says how to mend what fails.
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use serde::Serialize;
@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    arguments::DoctorArgs,
     context::Context,
     error::{Error, Exit, Result},
     launch::{read_spec, surroundings},
@@ -37,24 +38,6 @@ members = [{ role = "lead", description = "Leads.", is_lead = true }]
 /// Long enough for Ollama to load a model.
 const MODEL_PATIENCE: Duration = Duration::from_secs(90);
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  triggerfish-team doctor
-  triggerfish-team doctor team.toml --no-call")]
-pub struct Args {
-    /// Check this spec's models, MCP servers and sandbox, not the defaults
-    #[arg(value_hint = clap::ValueHint::FilePath)]
-    spec: Option<PathBuf>,
-    /// Use this model for members that name none
-    #[arg(long, value_name = "PROVIDER/MODEL")]
-    model: Option<String>,
-    /// Don't call each model, which costs a few tokens and is the only test of its key
-    #[arg(long)]
-    no_call: bool,
-    #[command(flatten)]
-    format: super::arguments::Json,
-}
-
 #[derive(Serialize)]
 struct Finding {
     check: &'static str,
@@ -80,7 +63,7 @@ impl Finding {
     }
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: DoctorArgs, context: &Context) -> Result<Exit> {
     let around = surroundings(context)?;
     let source = args.spec.as_deref().map_or_else(plain_team, |path| read_spec(path, context))?;
     let mut report = Report { context, json: args.format.json, findings: Vec::new() };

@@ -2,7 +2,6 @@
 
 use std::{fmt::Display, io, process::ExitCode};
 
-use super::output::Output;
 use crate::protocol::{self, ErrorKind};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -32,12 +31,12 @@ impl From<Exit> for ExitCode {
 
 #[derive(Debug)]
 pub struct Error {
-    exit: Exit,
-    text: Text,
+    pub exit: Exit,
+    pub text: ErrorText,
 }
 
 #[derive(Debug)]
-enum Text {
+pub enum ErrorText {
     /// The cause and the fix, to follow `error: `.
     Message(String),
     /// Laid out already, with headings of its own.
@@ -46,7 +45,7 @@ enum Text {
 
 impl Error {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, text: Text::Message(message.into()) }
+        Self { exit, text: ErrorText::Message(message.into()) }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -59,20 +58,12 @@ impl Error {
 
     /// A bad spec's errors, rendered without colour.
     pub fn diagnostics(rendered: impl Into<String>) -> Self {
-        Self { exit: Exit::Usage, text: Text::Diagnostics(rendered.into()) }
+        Self { exit: Exit::Usage, text: ErrorText::Diagnostics(rendered.into()) }
     }
 
     /// `attempt` completes "could not …".
     pub fn io(attempt: impl Display, error: &io::Error) -> Self {
         Self::failed(format!("could not {attempt}: {error}"))
-    }
-
-    pub fn report(&self, output: &Output) -> Exit {
-        match &self.text {
-            Text::Message(message) => output.error(message),
-            Text::Diagnostics(rendered) => output.diagnostics(rendered),
-        }
-        self.exit
     }
 }
 

@@ -1,13 +1,9 @@
 //! What `create` and `run` share: from their arguments to the team that the daemon is asked for.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
-
-use clap::ValueHint;
+use std::{io, path::Path};
 
 use super::{
+    arguments::LaunchArgs,
     context::Context,
     error::{Error, Result},
     text,
@@ -15,39 +11,13 @@ use super::{
 use crate::{
     launch::{self, Launch, Obstacle},
     protocol::{NewTeam, NewWorktree},
-    spec::{self, Input, Overrides, Source, Surroundings, Unreadable},
+    spec::{self, Overrides, Source, Surroundings, Unreadable},
 };
 
 const STDIN: &str = "-";
 
-#[derive(clap::Args)]
-#[group(id = "launch")]
-pub struct Args {
-    /// The team's spec, or - to read it from stdin
-    #[arg(value_hint = ValueHint::FilePath)]
-    pub spec: PathBuf,
-    /// Use this task, not the spec's
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub task: Option<String>,
-    /// Use this model for members that name none
-    #[arg(long, value_name = "PROVIDER/MODEL")]
-    pub model: Option<String>,
-    /// Hand over a file (or - for stdin), which members read as input:NAME; may be repeated
-    #[arg(long, value_name = "NAME=FILE")]
-    pub input: Vec<Input>,
-    /// Take up the team that was started with this key, if there is one
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub key: Option<String>,
-    /// Work in a git worktree, and leave the changes as a branch
-    #[arg(long)]
-    pub worktree: bool,
-    /// Start the worktree from this branch, tag or commit, not from HEAD
-    #[arg(long, value_name = "REF", requires = "worktree", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub from: Option<String>,
-}
-
 /// Reads the spec and the inputs, and says on stderr which model it took.
-pub async fn new_team(args: Args, by_run: bool, context: &Context) -> Result<NewTeam> {
+pub async fn new_team(args: LaunchArgs, by_run: bool, context: &Context) -> Result<NewTeam> {
     let from_stdin = args.input.iter().filter(|input| input.file.is_none()).count();
     if from_stdin + usize::from(args.spec == Path::new(STDIN)) > 1 {
         return Err(Error::usage(

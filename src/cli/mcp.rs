@@ -1,8 +1,7 @@
 //! `mcp`: serves MCP on stdio, so that an agent can be the creator.
 
-use std::path::PathBuf;
-
 use super::{
+    arguments::McpArgs,
     context::Context,
     error::{Error, Exit, Result},
     launch::surroundings,
@@ -15,21 +14,7 @@ use crate::{
 /// What the server returns goes to the caller's model, so by default no usual secret is in it.
 const DEFAULT_CLEARANCE: Clearance = Clearance(Level::Confidential);
 
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  triggerfish-team mcp --allow-tools read,write")]
-pub struct Args {
-    /// The tool groups, and MCP servers of config.toml, that teams may be given
-    #[arg(long, value_name = "GROUPS", value_delimiter = ',', default_value = "read")]
-    allow_tools: Vec<String>,
-    /// The folder that teams work in [default: the current one]
-    #[arg(long, value_name = "FOLDER", value_hint = clap::ValueHint::DirPath)]
-    workspace: Option<PathBuf>,
-    /// Use this model for members that name none
-    #[arg(long, value_name = "PROVIDER/MODEL")]
-    model: Option<String>,
-}
-
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: McpArgs, context: &Context) -> Result<Exit> {
     let mut around = surroundings(context)?;
     let workspace = args.workspace.unwrap_or(around.folder);
     let unusable = |error| Error::usage(format!("{} can't be the workspace: {error}", workspace.display()));

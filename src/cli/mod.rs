@@ -40,7 +40,7 @@ use clap::{Parser, error::ErrorKind};
 use self::{
     arguments::{Cli, Command, DaemonCommand, TeamCommand},
     context::Context,
-    error::{Error, Exit, Result},
+    error::{Error, ErrorText, Exit, Result},
     output::Output,
 };
 
@@ -48,9 +48,18 @@ pub fn main() -> ExitCode {
     completions::serve_shell();
     let environment = context::process_environment();
     let output = Output::new(&environment);
-    let outcome =
-        parse().and_then(|cli| dispatch(cli.command, &Context::new(cli.identity, environment, output.clone())?));
-    outcome.unwrap_or_else(|error| error.report(&output)).into()
+    let outcome = parse().and_then(|Cli { command, identity }| {
+        dispatch(command, &Context::new(identity.session, identity.clearance, environment, output.clone())?)
+    });
+    outcome.unwrap_or_else(|error| report(&error, &output)).into()
+}
+
+fn report(error: &Error, output: &Output) -> Exit {
+    match &error.text {
+        ErrorText::Message(message) => output.error(message),
+        ErrorText::Diagnostics(rendered) => output.diagnostics(rendered),
+    }
+    error.exit
 }
 
 /// Prints the help or the version and exits, if that is what was asked for.

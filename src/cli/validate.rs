@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{
+    arguments::ValidateArgs,
     context::Context,
     error::{Error, Exit, Result},
     launch::{read_spec, surroundings},
@@ -13,17 +14,7 @@ use crate::{
     spec::{self, Draft, Overrides, Report},
 };
 
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  triggerfish-team validate team.toml")]
-pub struct Args {
-    /// The spec, or - to read it from stdin
-    #[arg(value_hint = clap::ValueHint::FilePath)]
-    spec: std::path::PathBuf,
-    #[command(flatten)]
-    format: super::arguments::Json,
-}
-
-pub fn run(args: Args, context: &Context) -> Result<Exit> {
+pub fn run(args: ValidateArgs, context: &Context) -> Result<Exit> {
     let checked = spec::check(&read_spec(&args.spec, context)?, &surroundings(context)?, &Overrides::default());
     let output = &context.output;
     if args.format.json {

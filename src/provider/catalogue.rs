@@ -13,6 +13,9 @@ use rig_core::{
 use super::ModelInfo;
 use crate::spec::{ModelSpec, Price, ProviderSpec};
 
+/// The context to ask of Ollama for a model whose memory needs are not known.
+pub const DEFAULT_OLLAMA_CONTEXT: u64 = 16_384;
+
 /// The hosted vendors of OpenAI's formats whose quirks and prices rig knows.
 const OPENAI_DIALECTS: [&Dialect; 8] = [
     &openai::OPENAI,

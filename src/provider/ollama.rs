@@ -10,6 +10,7 @@ use url::Url;
 use super::{
     ModelInfo,
     attempt::{read_body, refusal},
+    catalogue::DEFAULT_OLLAMA_CONTEXT,
     endpoint::{Endpoint, root},
     errors::{AttemptError, Class, Mistake},
 };
@@ -26,8 +27,6 @@ const CANDIDATES: usize = 16;
 const CONTEXT_MEMORY: u64 = 2 << 30;
 const SMALLEST_CONTEXT: u64 = 8_192;
 const LARGEST_CONTEXT: u64 = 32_768;
-/// For a model whose needs are not known.
-pub const USUAL_CONTEXT: u64 = 16_384;
 
 pub async fn inspect(spec: &ModelSpec, endpoint: &Endpoint) -> Result<ModelInfo, String> {
     let late = |_| Err(AttemptError::new(Class::Unreachable, format!("no answer from {}", root(&endpoint.spec))));
@@ -112,7 +111,7 @@ impl Shown {
         let trained = self.number("context_length");
         let mut parameters = self.0["parameters"].as_str().unwrap_or_default().lines();
         let in_modelfile = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
-        let affordable = self.bytes_per_token().map_or(USUAL_CONTEXT, |bytes| {
+        let affordable = self.bytes_per_token().map_or(DEFAULT_OLLAMA_CONTEXT, |bytes| {
             (CONTEXT_MEMORY / bytes / 1024 * 1024).clamp(SMALLEST_CONTEXT, LARGEST_CONTEXT)
         });
         let wanted = trained.filter(|_| is_remote(&self.0)).or(in_modelfile).unwrap_or(affordable);

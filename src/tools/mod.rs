@@ -9,6 +9,7 @@ mod level_lock;
 mod mcp;
 mod preflight;
 mod problem;
+mod stamp;
 mod table;
 #[cfg(test)]
 mod tests;

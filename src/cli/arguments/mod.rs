@@ -3,6 +3,9 @@
 //! Only the chosen command's arguments are built. A doc comment on a struct of arguments would replace its command's
 //! summary, so those structs have none.
 
+mod completions;
+mod spec;
+mod standalone;
 mod team;
 mod values;
 
@@ -10,8 +13,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-pub use self::team::*;
-use super::{doctor, init, mcp, schema};
+pub use self::{spec::*, standalone::*, team::*};
 use crate::{classification::Level, protocol::BUILD};
 
 pub const PROGRAM: &str = env!("CARGO_PKG_NAME");
@@ -28,7 +30,7 @@ pub struct Cli {
     pub identity: Identity,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Identity {
     /// The creator's name [default: $TRIGGERFISH_TEAM_SESSION, else your user name]
@@ -48,16 +50,16 @@ pub enum Command {
     #[command(subcommand, after_help = "Example:\n  triggerfish-team team create team.toml")]
     Team(TeamCommand),
     /// Write a first spec
-    Init(init::Args),
+    Init(InitArgs),
     /// Check models, keys and the sandbox
-    Doctor(doctor::Args),
+    Doctor(DoctorArgs),
     /// Serve MCP on stdio, so that an agent can run teams
-    Mcp(mcp::Args),
+    Mcp(McpArgs),
     /// Look at, stop or run the daemon
     #[command(subcommand, after_help = "Example:\n  triggerfish-team daemon status")]
     Daemon(DaemonCommand),
     /// Print the spec's JSON Schema
-    Schema(schema::Args),
+    Schema(SchemaArgs),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(triggerfish-team completions bash)")]
     Completions {

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::{Json, Timeout, values};
-use crate::cli::{completions, launch, validate};
+use super::{Json, LaunchArgs, Timeout, ValidateArgs, completions, values};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -39,7 +38,7 @@ pub enum TeamCommand {
     /// Remove ended teams, with their logs and checkpoints
     Prune(PruneArgs),
     /// Check a spec, without a daemon or a model
-    Validate(validate::Args),
+    Validate(ValidateArgs),
 }
 
 #[derive(Args)]
@@ -64,7 +63,7 @@ pub struct OutcomeArgs {
   git diff main | triggerfish-team run review.toml --input diff=-")]
 pub struct RunArgs {
     #[command(flatten)]
-    pub launch: launch::Args,
+    pub launch: LaunchArgs,
     #[command(flatten)]
     pub outcome: OutcomeArgs,
     #[command(flatten)]
@@ -78,7 +77,7 @@ pub struct RunArgs {
 #[command(after_help = "Example:\n  triggerfish-team create team.toml --task 'Summarise the Q3 reports.'")]
 pub struct CreateArgs {
     #[command(flatten)]
-    pub launch: launch::Args,
+    pub launch: LaunchArgs,
     #[command(flatten)]
     pub format: Json,
 }

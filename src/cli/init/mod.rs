@@ -1,50 +1,21 @@
 //! `init`: writes a first spec, from one of the files in `examples/`.
 
+mod languages;
 mod project;
 mod python;
 
 use std::{
     fs::{self, OpenOptions},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use self::project::{Commands, Project};
 use super::{
+    arguments::{InitArgs, Template},
     context::Context,
     error::{Error, Exit, Result},
 };
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  triggerfish-team init
-  triggerfish-team init code --task 'Add a --verbose flag'")]
-pub struct Args {
-    /// The kind of team
-    #[arg(default_value = "research")]
-    template: Template,
-    /// The team's task, in place of the template's
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    task: Option<String>,
-    /// Where to write the spec, or - for stdout
-    #[arg(short, long, value_name = "FILE", default_value = "team.toml", value_hint = clap::ValueHint::FilePath)]
-    output: PathBuf,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Template {
-    /// Research a question in this folder, and write a checked answer
-    Research,
-    /// An architect, a coder and a reviewer change code until its tests pass
-    Code,
-    /// Review a diff, and give findings that were checked against the code
-    Review,
-    /// Analyse confidential files with a local model
-    Confidential,
-}
 
 impl Template {
     fn text(self) -> &'static str {
@@ -67,10 +38,10 @@ impl Template {
     }
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Exit> {
+pub fn run(args: InitArgs, context: &Context) -> Result<Exit> {
     let mut spec = args.template.text().to_owned();
     if matches!(args.template, Template::Code) {
-        match Project(&context.cwd()?).commands() {
+        match languages::commands(Project(&context.cwd()?)) {
             Some(commands) => spec = with_commands(&spec, &commands),
             None => context.output.warning(
                 "no known kind of project is here; set `verify` to the command that runs your tests, and `setup` to \

@@ -12,14 +12,12 @@ use http::HeaderMap;
 use serde_json::{Value, value::RawValue};
 use url::Url;
 
-use super::{Wire, history, history_field};
+use super::{Error, Wire, history, history_field};
 use crate::{
     conversation::{Message, ToolDef},
     provider::Call,
     spec::Api,
 };
-
-pub(super) type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// How one of Anthropic's messages ends: its last block, its blocks, itself.
 const MESSAGE_END: &str = "}]}";

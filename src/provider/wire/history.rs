@@ -9,7 +9,7 @@ use rig_core::{
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Wire, encoder::Error, replay};
+use super::{Error, Wire, replay};
 use crate::{
     conversation::{Message, Reply, ToolCall, ToolDef},
     provider::Call,

@@ -22,6 +22,9 @@ pub use self::{
 use super::ModelInfo;
 use crate::spec::{Api, ModelSpec};
 
+/// Why a request could not be written.
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
 /// How one model is spoken to.
 pub struct Wire {
     api: Api,

@@ -14,7 +14,11 @@ use serde_json::{Map, Value, json};
 
 use super::format::Format;
 use crate::{
-    provider::{ModelInfo, catalogue, endpoint::root, ollama::USUAL_CONTEXT},
+    provider::{
+        ModelInfo,
+        catalogue::{self, DEFAULT_OLLAMA_CONTEXT},
+        endpoint::root,
+    },
     spec::{Api, ModelSpec, ProviderSpec},
 };
 
@@ -85,7 +89,7 @@ pub fn params(spec: &ModelSpec, info: &ModelInfo) -> Map<String, Value> {
         Api::OpenaiResponses => vec![("store", json!(false))],
         // Left to itself, Ollama cuts a long prompt in silence.
         Api::Ollama => vec![
-            ("num_ctx", json!(info.context_window.unwrap_or(USUAL_CONTEXT))),
+            ("num_ctx", json!(info.context_window.unwrap_or(DEFAULT_OLLAMA_CONTEXT))),
             ("truncate", json!(false)),
             ("shift", json!(false)),
         ],

@@ -16,7 +16,7 @@ use std::{
 
 use self::history::History;
 pub use self::view::View;
-use super::{Setup, workspace::Stamp};
+use super::{Setup, stamp::Stamp};
 use crate::{
     classification::{Level, PathLabels},
     git::Git,

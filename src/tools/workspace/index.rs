@@ -9,11 +9,12 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Grade, Stamp, Workspace, draft_level, is_git};
+use super::{Grade, Workspace, draft_level, is_git};
 use crate::{
     changes::runs_by_itself,
     classification::Level,
     jobs::{Stop, side_by_side},
+    tools::stamp::Stamp,
 };
 
 const FOLDERS_AT_A_TIME: usize = 256;

@@ -2,7 +2,6 @@
 
 mod index;
 mod resolve;
-mod stamp;
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +16,6 @@ use sha2::{Digest, Sha256};
 pub use self::{
     index::{Mark, Marks},
     resolve::{ResolvedPath, open_file},
-    stamp::Stamp,
 };
 use super::{Setup, git::Repository, level_lock::LevelLock};
 use crate::{
