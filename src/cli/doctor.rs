@@ -1,6 +1,6 @@
 //! `doctor`: tries what a team needs, by the code that a team would use, and says how to mend what fails.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::HashSet, io, os::unix::fs::MetadataExt, path::Path, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use serde::Serialize;
@@ -138,9 +138,24 @@ async fn state(context: &Context) -> Finding {
             None => "the daemon starts when it is needed".into(),
         };
         let verb = if config.exists() { "are" } else { "may go" };
-        Ok(format!("{}; {daemon}\nyour settings {verb} in {}", home.state().display(), config.display()))
+        let (folder, size) = (home.state().display(), figures::size(disk_usage(home.state())));
+        Ok(format!("{folder} holds {size}; {daemon}\nyour settings {verb} in {}", config.display()))
     };
     Finding::new("state", outcome.await)
+}
+
+/// The bytes that the files under `folder` take on disk. Links are not followed, and a file with several names counts
+/// once. What can't be read is skipped, since running teams add and remove files meanwhile.
+fn disk_usage(folder: &Path) -> u64 {
+    /// The unit of `st_blocks`, whatever the file system's own block size.
+    const BLOCK_BYTES: u64 = 512;
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    let files = entries.filter_map(|entry| entry.metadata().ok()).filter(|entry| entry.is_file());
+    let mut linked = HashSet::new();
+    files
+        .filter(|file| file.nlink() == 1 || linked.insert((file.dev(), file.ino())))
+        .map(|file| file.blocks() * BLOCK_BYTES)
+        .sum()
 }
 
 fn keys(environment: &Environment) -> Finding {

@@ -130,6 +130,21 @@ fn doctor_tries_the_sandbox_even_without_a_model() {
     assert_eq!([status("state"), status("model"), status("sandbox")], ["ok", "failed", "ok"], "{report:#}");
 }
 
+#[test]
+fn doctor_shows_the_size_of_the_state_and_counts_no_file_twice() {
+    let world = World::new();
+    // Random, so that no file system can compress it.
+    let data: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(3 << 20).collect();
+    world.write("outside", &data);
+    let folder = world.home.join("scratch/.cache");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("data"), &data).unwrap();
+    std::fs::hard_link(folder.join("data"), folder.join("second name")).unwrap();
+    std::os::unix::fs::symlink(&world.work, folder.join("link")).unwrap();
+    let report = without_ollama(&world, &["doctor"]).run().stdout;
+    assert!(report.contains("state holds 3.0 MiB;"), "{report}");
+}
+
 /// Without a price, the default budget in dollars would not hold.
 #[test]
 fn the_catalogue_knows_every_default_model() {

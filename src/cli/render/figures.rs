@@ -1,4 +1,4 @@
-//! Counts, money and times.
+//! Counts, sizes, money and times.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -13,6 +13,16 @@ pub fn compact(count: u64) -> String {
         ..1000 => count.to_string(),
         1000..999_950 => format!("{:.1}k", count as f64 / 1e3),
         _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    const MIB: u64 = 1 << 20;
+    const GIB: u64 = 1 << 30;
+    match bytes {
+        ..MIB => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        MIB..GIB => format!("{:.1} MiB", bytes as f64 / MIB as f64),
+        _ => format!("{:.1} GiB", bytes as f64 / GIB as f64),
     }
 }
 
