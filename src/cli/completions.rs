@@ -13,7 +13,8 @@ use super::{
 
 /// Holds the shell's name when a script calls back.
 const VARIABLE: &str = "TRIGGERFISH_TEAM_COMPLETE";
-/// From a file on `$fpath`, the script first runs at a press of Tab, which it then has to serve too.
+/// When zsh loads the script from `$fpath`, it does so at the first press of Tab, so the script must answer that press
+/// too.
 const ZSH_AUTOLOAD: &str =
     "if [[ $funcstack[1] == _triggerfish-team ]]; then _clap_dynamic_completer_triggerfish_team; fi\n";
 

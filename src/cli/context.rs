@@ -1,4 +1,4 @@
-//! What every command is given: who runs it and where, and the ways out to the daemon and the terminal.
+//! What every command is given: who runs it and where, a client for the daemon, and the output streams.
 
 use std::{
     io::{self, IsTerminal},
@@ -45,7 +45,7 @@ impl Context {
         std::env::current_dir().map_err(|error| Error::io("find the current folder", &error))
     }
 
-    /// For reading `what` to its end. Without a pipe that would look like a hang, so it says what it waits for.
+    /// Stdin, for reading `what` to its end. On a terminal that would look like a hang, so it prints a prompt first.
     pub fn stdin_for(&self, what: &str) -> io::Stdin {
         let stdin = io::stdin();
         if stdin.is_terminal() {

@@ -1,4 +1,4 @@
-//! `doctor`: tries what a team needs, by the code that a team would use, and says how to mend what fails.
+//! `doctor`: tries what a team needs, with the code that a team would use, and says how to fix what fails.
 
 use std::{collections::HashSet, io, os::unix::fs::MetadataExt, path::Path, sync::Arc, time::Duration};
 
@@ -175,7 +175,7 @@ async fn model(name: &str, spec: &ModelSpec, all: &Providers, environment: &Envi
     Finding::new("model", outcome.await.map_err(|cause: String| format!("{name}: {cause}")))
 }
 
-/// Hangs up at the first word, so that no model can make it cost more.
+/// Makes a test call, and disconnects at the first word to keep the cost low.
 async fn greet(model: Model) -> std::result::Result<(), String> {
     let spoke = CancellationToken::new();
     let listener = spoke.clone();

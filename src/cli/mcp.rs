@@ -11,7 +11,7 @@ use crate::{
     mcp::{self, Bounds},
 };
 
-/// What the server returns goes to the caller's model, so by default no usual secret is in it.
+/// What the server returns goes to the caller's model, so by default RESTRICTED data, such as keys, is withheld.
 const DEFAULT_CLEARANCE: Clearance = Clearance(Level::Confidential);
 
 pub async fn run(args: McpArgs, context: &Context) -> Result<Exit> {

@@ -68,7 +68,7 @@ fn parse() -> Result<Cli> {
         if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
             error.exit();
         }
-        // It quotes what was typed, so it takes the same way out as all other outside text.
+        // The message quotes what was typed, so it is escaped like all other untrusted text.
         Error::diagnostics(error.render().to_string())
     })
 }

@@ -80,7 +80,7 @@ impl Output {
         if self.reader_left.get() {
             return;
         }
-        // The checked form would make the pipe non-blocking, for every process that shares it.
+        // `from_owned_fd` would make the pipe non-blocking, for every process that shares it.
         match io::stdout().as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd_unchecked) {
             Ok(stdout) if stdout.ready(Interest::ERROR).await.is_ok() => {}
             _ => std::future::pending().await,

@@ -47,7 +47,7 @@ fn escaped(line: &str) -> String {
     safe
 }
 
-/// One character for one, as a line that is being edited needs.
+/// Replaces each unsafe character with exactly one, so that the cursor of a line that is being edited stays in place.
 pub fn glyph(c: char) -> char {
     match c {
         '\n' => '↵',

@@ -33,7 +33,7 @@ async fn each_in_turn(args: &WaitArgs, limit: Duration, context: &Context) -> Re
         WaitUntil::Settled => Until::Settled,
         WaitUntil::Idle => Until::Idle,
     };
-    // So that a bad name fails now, and a name can't come to mean another team later.
+    // Names are resolved to ids first, so that a bad name fails now, and a name can't refer to another team later.
     let mut ids = Vec::new();
     for name in &args.teams {
         ids.push(client.status(name).await?.team_id.to_string());

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{conversation::estimate_tokens, network::root_cause};
 
-/// Framing takes some hundred bytes for each token, so the longest honest reply is tens of megabytes.
+/// Streaming adds some hundred bytes for each token, so the longest valid reply is tens of megabytes.
 const MAX_STREAM_BYTES: usize = 64 << 20;
 const MAX_CONTENT_BYTES: usize = 4 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -62,7 +62,8 @@ impl Attempt<'_> {
                 if content_bytes > 0 || error.class == Class::Silent {
                     *self.tokens += estimate();
                 }
-                // A rate limit uses up no retries, so one that costs money each time would get round every budget.
+                // A rate limit uses up no retries. One that comes after billed output could spend without end, so
+                // it counts as transient instead.
                 if content_bytes > 0 && error.class == Class::RateLimit {
                     error.class = Class::Transient;
                 }

@@ -13,7 +13,7 @@ use crate::{
     spec::{Api, ProviderSpec},
 };
 
-/// The most characters of a provider's own words that are passed on.
+/// The most characters of a provider's error message that are shown.
 const MAX_WORDS: usize = 600;
 /// A shorter key is a placeholder, and hiding it would only garble the words around it.
 const SHORTEST_SECRET: usize = 4;
@@ -31,7 +31,7 @@ impl Endpoint {
         Ok(Self { spec: spec.clone(), key, client: clients.get(&spec.base_url, environment) })
     }
 
-    /// The same for all who share a rate limit.
+    /// Equal for all endpoints that share a rate limit.
     pub fn identity(&self) -> [u8; 32] {
         let key = self.key.as_deref().unwrap_or_default();
         Sha256::new().chain_update(root(&self.spec)).chain_update("\n").chain_update(key).finalize().into()

@@ -9,25 +9,25 @@ use serde_json::Value;
 #[derive(Debug)]
 pub struct AttemptError {
     pub class: Class,
-    /// May echo the key: only `Endpoint` turns it into text to show.
+    /// The provider's message. It may contain the key, so only `Endpoint` turns it into text to show.
     pub words: String,
-    /// How long the provider asked to be left alone.
+    /// How long the provider asked us to wait.
     pub wait: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Transient,
-    /// Passing: the request got no answer at all.
+    /// Transient: the request got no answer at all.
     Unreachable,
-    /// Passing: no content came in time.
+    /// Transient: no content came in time.
     Silent,
     RateLimit,
     ContextFull,
     Permanent(Mistake),
 }
 
-/// What the user has to mend.
+/// What the user has to fix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mistake {
     Key,
@@ -39,9 +39,9 @@ pub enum Mistake {
     Other,
 }
 
-/// What an error may hold, in lower case, and what that means whatever the status. The first match counts.
+/// Lower-case substrings of error bodies, and the class that each implies whatever the status. The first match wins.
 const SIGNS: &[(Class, &[&str])] = &[
-    // Codes, not wording: Gemini's limit for a minute reads like OpenAI's empty account.
+    // Matched by code, since Gemini words its per-minute limit as OpenAI words an account with no credit.
     (
         Class::Permanent(Mistake::Credit),
         &[
@@ -71,7 +71,7 @@ const SIGNS: &[(Class, &[&str])] = &[
             "exceeds the available context",
             "longer than the context length",
             "exceeds the maximum number of tokens",
-            // One request that is larger than a minute's allowance never passes, however long it waits.
+            // A request that exceeds the per-minute token limit by itself never succeeds, so waiting doesn't help.
             "request too large for",
         ],
     ),

@@ -88,7 +88,7 @@ pub struct Call {
 
 #[derive(Debug)]
 pub enum Progress<'a> {
-    /// An attempt has started. The text of any before it is void.
+    /// An attempt has started. Discard the text of earlier attempts.
     Attempt,
     Text(&'a str),
     /// The call waits for one of the provider's `max_concurrency` slots.
@@ -97,7 +97,7 @@ pub enum Progress<'a> {
     RateLimited {
         wait: Duration,
     },
-    /// An attempt failed in a passing way. `cause` may hold the provider's words.
+    /// An attempt failed with a transient error. `cause` may quote the provider.
     Retrying {
         attempt: u32,
         of: u32,

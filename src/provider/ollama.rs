@@ -17,7 +17,7 @@ use super::{
 use crate::spec::ModelSpec;
 
 const INSPECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Nobody asked for Ollama, so looking for it must not hold up a command.
+/// Short, since Ollama is only a fallback here and looking for it must not delay a command.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER_BYTES: usize = 4 << 20;
 /// How many of the largest models are asked what they can do.

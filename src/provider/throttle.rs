@@ -15,9 +15,9 @@ use super::{Progress, lock};
 
 /// A longer stated wait is cut to this, and the provider asked again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-/// The concurrency rises by one after as many replies as it allows, and after no fewer than these.
+/// The limit rises by one after as many successful replies as the limit itself, but at least this many.
 const FEWEST_REPLIES_TO_RAISE: u32 = 4;
-/// Beyond this many gates, those that nobody uses are forgotten.
+/// Once there are more throttles than this, the unused ones are dropped.
 const REMEMBERED_GATES: usize = 256;
 
 /// How long to wait after `failures` in a row. The jitter keeps callers that failed together from returning together.
@@ -52,7 +52,7 @@ pub struct Throttle {
 #[derive(Default)]
 struct State {
     in_flight: u32,
-    /// The concurrency that rate limits have taught; none before the first.
+    /// The concurrency limit learned from rate limits; `None` until the first one.
     limit: Option<u32>,
     replies_at_limit: u32,
     /// How often `limit` was lowered. Of the refusals to one burst of requests, only the first lowers it.
@@ -132,7 +132,7 @@ impl Slot<'_> {
         }
     }
 
-    /// Parks everyone, for the `stated` time if there is one, and halves the concurrency.
+    /// Pauses all callers, for the `stated` time if there is one, and halves the concurrency.
     pub fn rate_limited(self, stated: Option<Duration>) {
         let mut state = lock(&self.throttle.state);
         if state.cuts == self.cuts {

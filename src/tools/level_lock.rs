@@ -1,5 +1,6 @@
-//! Keeps work at different levels apart in time. A sandbox hides what was there when it started, so nothing higher
-//! may appear while it runs; and two that ran together could talk through a socket or a lock.
+//! Keeps work at different levels from running at the same time. A sandbox hides only the files that existed when it
+//! started, so no higher file may be created while it runs. Also, two commands that ran together could pass data
+//! through a socket or a file lock.
 
 use std::{
     collections::BTreeMap,
@@ -16,7 +17,7 @@ static LOCKS: sync::Mutex<BTreeMap<PathBuf, Weak<LevelLock>>> = sync::Mutex::new
 
 #[derive(Default)]
 pub struct LevelLock {
-    /// Held while waiting for the floor, so that everyone gets in in the order in which they came.
+    /// The last level to enter, and its pass. Locked while waiting for `floor`, so that callers enter in arrival order.
     latest: Mutex<(Level, Weak<OwnedMutexGuard<()>>)>,
     floor: Arc<Mutex<()>>,
     writing: sync::Mutex<()>,
@@ -56,7 +57,7 @@ impl LevelLock {
         pass
     }
 
-    /// Returns once work at another level waits. Whatever keeps a pass for long has to give it up then.
+    /// Returns once work at another level is waiting. A long-lived holder of a pass must release it then.
     pub async fn until_wanted(&self) {
         self.waiting.subscribe().wait_for(|waiting| *waiting > 0).await.ok();
     }

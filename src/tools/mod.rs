@@ -90,7 +90,7 @@ pub struct McpCatalogue {
 pub type Seen = BTreeMap<String, String>;
 
 pub struct Caller {
-    /// Its place among the spec's members. A sub-agent has its parent's.
+    /// An index into the spec's members. A sub-agent has its parent's.
     pub member: usize,
     pub subject: Subject,
     pub seen: Arc<Seen>,
@@ -133,7 +133,7 @@ impl Toolbox {
             Err(problem @ Problem::Failed(_)) => (Verdict::Failed, problem.to_string()),
             Err(problem @ Problem::Refused(_)) => (Verdict::Refused, problem.to_string()),
         };
-        // A tool raises the subject before it looks at anything, so errors carry the right level too.
+        // A tool raises the caller's taint before it reads anything, so errors get the right level too.
         Outcome { output: caller.subject.label(text), verdict, saw }
     }
 
@@ -183,7 +183,7 @@ impl Toolbox {
     }
 }
 
-/// Keeps the end of a tool's run, which may block, off the daemon's thread.
+/// A tool's run in progress. Ending it may block, so that happens off the daemon's thread.
 struct Running<'a>(Option<ToolRun>, &'a Jobs);
 
 impl Running<'_> {
@@ -195,7 +195,8 @@ impl Running<'_> {
     }
 }
 
-/// The tool has been given up on. Its processes die a moment later, and what they did until then is the team's too.
+/// The call was cancelled. Its processes take a moment to die, and what they change until then still counts as the
+/// team's.
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         if let Some(run) = self.0.take() {

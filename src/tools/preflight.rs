@@ -32,7 +32,7 @@ impl Toolbox {
             let repository = workspace.repository.as_ref().filter(|repository| repository.top == workspace.path)?;
             let history = repository.history(&workspace.labels, stop);
             let (level, cause) = (history.level, history.cause?);
-            // The cause names a file, and a name has the level of its folder.
+            // The cause includes a file's name, which is as secret as the folder that holds it.
             let since = if clearance.covers(level) { format!(", since {cause}") } else { String::new() };
             Some(format!(
                 ".git is {level}{since}. Lower commands get the last commit's files without the history. To lift that, \

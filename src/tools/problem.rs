@@ -18,7 +18,7 @@ pub enum Problem {
 pub type Result<T> = std::result::Result<T, Problem>;
 
 impl Problem {
-    /// `what` is as the model named it: a resolved path could tell more than the model may know.
+    /// `what` is the path as the model typed it. The resolved path could reveal a name that the model may not see.
     pub fn io(what: &str, error: &io::Error) -> Self {
         Self::Failed(match error.kind() {
             io::ErrorKind::NotFound => format!("{what} does not exist. Paths are relative to the workspace."),

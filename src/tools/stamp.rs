@@ -35,7 +35,8 @@ impl Stamp {
         Self { device: stat.st_dev.into(), inode: stat.st_ino.into(), changed }
     }
 
-    /// A second change within one tick of the file system's clock would leave the stamp as it is.
+    /// Whether the last change is more than one tick of the file system's clock ago. Until then, a second change could
+    /// leave the stamp the same.
     pub fn is_settled(self) -> bool {
         let tick = if self.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 40 };
         SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| self.changed + tick < now.as_nanos() as i128)

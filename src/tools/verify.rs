@@ -1,4 +1,5 @@
-//! `setup` and `verify`: the user's own commands, each in a tree and a home folder that make its word count.
+//! `setup` and `verify`: the user's own commands. Each runs in a tree and a home folder that are chosen so that members
+//! can't fake its result.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,18 +14,20 @@ use crate::{
     spec::{SetupCommand, Verify},
 };
 
-/// Any line or part of a pipe that fails, fails the command. On the first line, so that line numbers stay true.
+/// Makes the script fail if any line or any part of a pipe fails. It has no line break, so that line numbers in errors
+/// stay right.
 const STRICT: &str = "set -e -o pipefail; ";
-/// In the user's own folder, Python could take a member's old bytecode for that of a quick edit of the same length.
+/// Gives Python an empty bytecode cache. Python checks cached bytecode only by the source's time and size, so after a
+/// quick edit of the same length it could run a member's old code.
 const OWN_BYTECODE: &str = "export PYTHONPYCACHEPREFIX=\"$(mktemp -d)\"; ";
 
 pub enum Verified {
     Passed,
-    /// With the output, at the level at which it ran.
+    /// Holds the output, labelled with the level at which the command ran.
     Failed(Labelled<String>),
     /// It passed, but files changed meanwhile.
     Void,
-    /// It fails with the user's checks as they were.
+    /// It passed, but fails once the checks that the team changed are restored.
     OnlyWithChangedChecks {
         names: Text,
         report: Labelled<String>,
@@ -44,7 +47,8 @@ impl Toolbox {
         let Some(command) = &self.setup.spec.setup else { return Ok(()) };
         let ran = async {
             let run = self.setup_run(command, self.site().await.map_err(not_run)?, Home::Setup).await?;
-            // A worktree's checkpoint is taken afterwards, so that what this leaves is no change of the team's.
+            // A worktree's checkpoint is taken after `setup`, so the files that it makes don't count as the team's
+            // changes.
             match self.setup.changes.worktree() {
                 Some(_) => self.execute(run).await,
                 None => self.run_in_place(Run { permit: self.permit(None).await?, ..run }).await?.0,
@@ -80,7 +84,7 @@ impl Toolbox {
         verified.unwrap_or_else(|problem| Verified::Failed(Labelled::new(level, problem.to_string())))
     }
 
-    /// Raises `level` before anything higher can reach an error.
+    /// Raises `level` before it touches any higher data, so that the caller can label an error with it.
     async fn try_verify(&self, verify: &Verify, level: &mut Level) -> Result<Verified> {
         let (changes, main) = (Arc::clone(&self.setup.changes), self.site().await.map_err(not_run)?);
         let mut candidate = self.jobs.blocking(move |stop| changes.candidate(stop)).await.map_err(not_run)?;
@@ -127,7 +131,7 @@ impl Toolbox {
         })
     }
 
-    /// Gives the files as `verify` has left them, unless a tool changed them meanwhile.
+    /// Returns the files as `verify` left them, or `None` if a tool changed them while it ran.
     async fn verify_in_place(
         &self,
         verify: &Verify,
@@ -173,8 +177,8 @@ impl Toolbox {
         self.strict_run(&command.command, command.timeout, self.setup.spec.labels.default, site, home).await
     }
 
-    /// In a tree of its own, dependencies are as the team first got them. If a member could have added any, `setup`
-    /// gets those first.
+    /// A separate tree has only the dependencies that the team started with. If a member had the network and so could
+    /// have added some, `setup` runs again first.
     async fn verify_run(&self, verify: &Verify, level: Level, site: Site, is_own_tree: bool) -> Result<Run> {
         let reset = |level, source| {
             let setup = Arc::clone(&self.setup);
@@ -221,7 +225,8 @@ fn outcome(ran: Result<String>, level: Level) -> std::result::Result<(), Labelle
     ran.map(drop).map_err(|problem| Labelled::new(level, problem.to_string()))
 }
 
-/// A failure that the members' own runs did not have is most often due to what the branch doesn't get.
+/// Adds to a failure the changes that the delivered commit leaves out. They are the usual reason why `verify` fails
+/// after the members' own runs passed.
 fn explained(problem: &Problem, level: Level, candidate: &Candidate) -> Labelled<String> {
     let output = Labelled::new(level, problem.to_string());
     match candidate.own_tree.as_ref().and_then(|tree| tree.left_out.clone()).filter(|names| names.level() <= level) {

@@ -14,7 +14,7 @@ use crate::cli::{
 
 /// Only the script for bash sets this.
 const BASH_VARIABLE: &str = "_CLAP_COMPLETE_COMP_TYPE";
-/// A daemon that hangs must not take the shell with it.
+/// A daemon that hangs must not freeze the shell.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn live_teams() -> ArgValueCandidates {

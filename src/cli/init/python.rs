@@ -80,7 +80,7 @@ fn pip(project: Project, manifest: &Value) -> Commands {
         wanted.push(extra.map_or("-e .".into(), |extra| format!("-e '.[{extra}]'")));
     }
     if let Some(group) = test_group(manifest) {
-        // The first that knows groups.
+        // The first version of pip that supports dependency groups.
         setup.push(format!("{python} -m pip install -q 'pip>=25.1'"));
         wanted.push(format!("--group {group}"));
     }

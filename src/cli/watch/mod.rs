@@ -98,7 +98,7 @@ fn lost_terminal(error: io::Error) -> Error {
     Error::io("use the terminal", &error)
 }
 
-/// Gives the terminal back when dropped. On a panic, ratatui's hook does so first, so that the message can be read.
+/// Restores the terminal when dropped. On a panic, ratatui's hook does so first, so that the message can be read.
 struct FullScreen(DefaultTerminal);
 
 impl FullScreen {

@@ -144,7 +144,7 @@ impl Screen<'_, '_> {
         lines.collect()
     }
 
-    /// The chosen member's words, unless the team as a whole has something to say.
+    /// The selected member's text, unless there is a notice about the whole team.
     fn voice(&mut self, area: Rect) {
         let (team, member) = (&self.state.team, self.state.member());
         let speaking = member.status == MemberStatus::Active && !self.state.stream.trim().is_empty();

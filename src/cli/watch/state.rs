@@ -34,7 +34,7 @@ pub struct State {
     last_seq: u64,
 }
 
-/// What a key needs done outside.
+/// What the caller must do after a key press.
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Quit,
@@ -87,7 +87,7 @@ impl State {
             self.events.pop_front();
         }
         self.events.push_back(EventView { text: text::clipped(&gist(&event), MAX_EVENT_WIDTH), ..event });
-        // What is being read stays where it is.
+        // Keeps the scroll position on the same events.
         if self.scrolled > 0 {
             self.scroll_back(1);
         }

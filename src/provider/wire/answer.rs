@@ -81,7 +81,7 @@ impl Answer {
     }
 }
 
-/// Servers that don't count say zero.
+/// A server that doesn't count tokens reports zero, so zero means unknown.
 fn counted(tokens: Option<u64>) -> Option<u64> {
     tokens.filter(|tokens| *tokens > 0)
 }

@@ -15,7 +15,8 @@ use crate::{
     spec::Api,
 };
 
-/// What a block or a call weighs beyond its content, so that endless empty ones also reach a limit.
+/// The bytes that each block or call counts for beyond its content, so that an endless run of empty ones hits the size
+/// limit.
 const PART_WEIGHT: usize = 512;
 /// Anthropic's stop reason for a full context, which rig reads as the limit of output tokens.
 const CONTEXT_STOP: &str = "model_context_window_exceeded";
@@ -103,7 +104,8 @@ impl Decoder {
     }
 }
 
-/// What rig has ready. It can panic on what a server sends, such as counts that overflow: that costs one attempt.
+/// Takes the events that rig has decoded. rig can panic on bad input, such as counts that overflow; that fails only
+/// this attempt.
 fn poll_once<T>(reading: impl Future<Output = T>) -> Result<Option<T>, AttemptError> {
     catch_unwind(AssertUnwindSafe(|| reading.now_or_never()))
         .map_err(|_| AttemptError::new(Class::Transient, "the reply could not be read"))

@@ -29,7 +29,7 @@ pub struct Request {
     pub body: String,
 }
 
-/// Remembers the conversation that it last wrote. Given any other, it starts again.
+/// Caches the encoding of the last conversation. A different conversation is encoded from the start.
 #[derive(Default)]
 pub struct Encoder(Option<Box<Written>>);
 

@@ -51,7 +51,8 @@ impl<W: Wire<Op = Completion, Payload = Encoded, Frame = WireFrame>> Format for 
     }
 }
 
-/// Frames on their way to rig; `None` ends them. It wakes nobody: whoever fills it polls the events next.
+/// A queue of frames for rig; `None` ends it. It needs no waker, since the code that fills it polls the events right
+/// after.
 #[derive(Clone, Default)]
 pub struct Inbox(Arc<Mutex<VecDeque<Option<WireFrame>>>>);
 

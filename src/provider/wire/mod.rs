@@ -81,7 +81,7 @@ impl Wire {
         })
     }
 
-    /// The limit that the provider is told, where `params` have the last word.
+    /// The limit of output tokens that the request states. One in `params` overrides ours.
     fn stated_output_limit(&self, wanted: Option<u64>) -> Option<u64> {
         let names = ["max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict"];
         names.iter().find_map(|name| self.params.get(*name)?.as_u64()).or_else(|| self.output_limit(wanted))

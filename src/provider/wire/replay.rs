@@ -39,7 +39,7 @@ enum Part {
     Reasoning {
         item: Value,
     },
-    /// Means something to the provider alone.
+    /// Opaque data that only the provider can read.
     Other {
         item: Value,
     },

@@ -77,7 +77,7 @@ fn anthropic(spec: &ModelSpec) -> anthropic::Messages {
 
 pub fn params(spec: &ModelSpec, info: &ModelInfo) -> Map<String, Value> {
     let mut given = spec.params.clone();
-    // Chance only harms a small model's choices. Vendors' reasoning models refuse the setting.
+    // Random sampling only makes a small model's choices worse. Vendors' reasoning models refuse the setting.
     if info.guided && catalogue::vendor(&spec.provider).is_none() {
         given.entry("temperature").or_insert(json!(0));
     }
@@ -87,7 +87,7 @@ pub fn params(spec: &ModelSpec, info: &ModelInfo) -> Map<String, Value> {
         }
         // The provider keeps nothing, and hands its reasoning back encrypted.
         Api::OpenaiResponses => vec![("store", json!(false))],
-        // Left to itself, Ollama cuts a long prompt in silence.
+        // Without these settings, Ollama silently truncates a long prompt.
         Api::Ollama => vec![
             ("num_ctx", json!(info.context_window.unwrap_or(DEFAULT_OLLAMA_CONTEXT))),
             ("truncate", json!(false)),

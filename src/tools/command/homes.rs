@@ -1,5 +1,5 @@
-//! The machine as commands get it. Members, `setup` and `verify` each have a home folder and a `/tmp` of their own,
-//! for each level, and all start from what `setup` left in its.
+//! The home folders of commands. Members, `setup` and `verify` each get their own home folder and `/tmp` for each
+//! level. Each starts as a copy of what `setup` left in its own.
 
 use std::{
     collections::BTreeMap,
@@ -26,7 +26,7 @@ pub enum Home {
     Setup,
     /// As [`Homes::reset_for_verify`] has left it.
     Verify,
-    /// The same one, with the network, for a `setup` that runs again.
+    /// The home folder of `verify`, with the network, for a `setup` that runs again before it.
     SetupForVerify,
 }
 

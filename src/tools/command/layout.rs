@@ -18,7 +18,8 @@ use crate::{
     },
 };
 
-/// What was kept from a command. Every path lies in a folder that it could list.
+/// What a command could not see or write. Every path here is in a folder that it could list, so naming it reveals
+/// nothing.
 #[derive(Default)]
 pub struct Layout {
     pub hidden: Vec<(PathBuf, Level)>,
@@ -27,7 +28,8 @@ pub struct Layout {
     /// The spec's patterns that made a whole folder read-only.
     pub loose_patterns: Vec<String>,
     pub network: bool,
-    /// What it found of the files that run by themselves later, where those are guarded.
+    /// The files that other programs run automatically, as they were when the command started. `None` if they are not
+    /// guarded.
     pub guarded: Option<Guarded>,
     /// Kept until the command has ended.
     pub git: Option<Result<Arc<View>, String>>,
@@ -121,7 +123,7 @@ impl Layout {
     }
 }
 
-/// A link can't be, so what it leads to is.
+/// A link can't be mounted read-only, so its target is instead.
 pub fn make_read_only(plan: &mut Plan, paths: impl Iterator<Item = PathBuf>) {
     for path in paths.flat_map(fs::canonicalize) {
         if plan.place_of(&path) == Some(&Place::Shown { writable: true }) {
@@ -130,8 +132,8 @@ pub fn make_read_only(plan: &mut Plan, paths: impl Iterator<Item = PathBuf>) {
     }
 }
 
-/// No label holds in another checkout, such as the one that `--worktree` left, and it may lie where commands can read.
-/// A toolchain or a path of the spec's inside it stays.
+/// Hides the repository's other checkouts, such as one that `--worktree` left. They hold the same files, but no label
+/// applies there. A toolchain or a path from the spec inside one stays visible.
 fn hide_copies(plan: &mut Plan, workspace: &Workspace) {
     for copy in workspace.repository.iter().flat_map(|repository| repository.copies()) {
         if !copy.starts_with(&workspace.path) && matches!(plan.place_of(&copy), Some(Place::Shown { .. })) {

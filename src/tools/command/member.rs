@@ -1,4 +1,4 @@
-//! `run_command`, and what keeps a command's changes to those that its member may make.
+//! `run_command`, which keeps only the changes that its member is allowed to make.
 
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
@@ -82,7 +82,7 @@ impl Toolbox {
         self.jobs.blocking(move |stop| changes.permit(writes.as_deref(), stop).map(Arc::new)).await
     }
 
-    /// Among the team's own files. Also says whether another tool ran there at the same time.
+    /// Runs in the team's workspace, not in a copy. Also says whether another tool ran there at the same time.
     pub(in crate::tools) async fn run_in_place(&self, run: Run) -> Result<(Result<String>, bool)> {
         let (files, permit, _pass) = (Arc::clone(&run.site.files), Arc::clone(&run.permit), Arc::clone(&run.pass));
         let work = async {

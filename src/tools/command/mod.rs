@@ -31,10 +31,10 @@ use crate::{
     spec::SandboxMode,
 };
 
-/// In the scratch folder, once a member's command has had the network.
+/// A file that is created in the scratch folder once a member's command has had the network.
 pub const NETWORK_MARKER: &str = "had-network";
 
-/// What one command leaves for the next.
+/// State that a team's commands share.
 #[derive(Default)]
 pub struct Commands {
     homes: Homes,
@@ -46,7 +46,7 @@ pub struct Commands {
 pub struct Run {
     pub script: String,
     pub pass: Pass,
-    /// It runs at this one's taint.
+    /// The command runs at this subject's taint.
     pub subject: Subject,
     pub time_limit: Duration,
     pub site: Site,
@@ -61,7 +61,7 @@ impl Commands {
 }
 
 impl Toolbox {
-    /// The team's own files, with all that commands need among them.
+    /// The team's workspace. A worktree first gets the packages that commands need.
     pub(super) async fn site(&self) -> io::Result<Site> {
         if self.setup.changes.worktree().is_some() {
             let changes = Arc::clone(&self.setup.changes);
@@ -123,7 +123,7 @@ impl Toolbox {
     async fn confined(&self, run: Run) -> io::Result<(Finished, Layout)> {
         let (setup, commands, time_limit) = (self.setup.clone(), self.commands.clone(), run.time_limit);
         let level = run.subject.taint();
-        // The command holds it too: its processes end only a moment after its caller has given up on it.
+        // The command's task holds the pass too, since its processes outlive a cancelled call by a moment.
         let pass = Arc::clone(&run.pass);
         let prepare = self.jobs.blocking(move |stop| {
             let mut plan = commands.homes.plan(&setup, run.home, level, stop)?;

@@ -1,4 +1,4 @@
-//! A command's result in words: its output, how it ended, and what the sandbox may have had to do with it.
+//! A command's result as text: its output, how it ended, and which limits of the sandbox may explain a failure.
 
 use std::path::Path;
 

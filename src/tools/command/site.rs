@@ -1,5 +1,5 @@
-//! The files that a command runs among. Wherever they are, it sees them at the path of the user's own folder, so that
-//! editable installs, absolute links and build caches keep working, and lead to these files alone.
+//! The folder that a command runs in: the workspace or a copy. The sandbox always shows it at the path of the user's
+//! own folder, so that editable installs, absolute links and build caches keep working and refer to these files.
 
 use std::{
     io,
@@ -55,7 +55,7 @@ impl Site {
         };
         let folder = self.setup.scratch.join("copies").join(format!("{name}-{level}"));
         let copy = PrivateCopy::of(&self.files.path, &folder, &self.setup.state, &is_hidden, stop)?;
-        // For the repository to be mounted on.
+        // A mount point for the repository.
         let (dot_git, stand_in) = (self.files.path.join(".git"), copy.folder.join(".git"));
         if dot_git.exists() && stand_in.symlink_metadata().is_err() {
             if dot_git.is_dir() {

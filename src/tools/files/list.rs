@@ -1,4 +1,5 @@
-//! `list_directory`. A name belongs to the folder that holds it, so it is shown even where its content is not.
+//! `list_directory`. A file's name has the level of its folder, so it is listed even if the caller may not read the
+//! file.
 
 use std::collections::BTreeSet;
 

@@ -32,7 +32,7 @@ pub const PAGE_BYTES: usize = 32 << 10;
 /// The largest file that has a version, and so can be changed.
 const MAX_EDITED_BYTES: u64 = 16 << 20;
 
-/// One call of a file tool. Whatever it learns raises `subject` first.
+/// One call of a file tool. It raises the taint of `subject` before it reads anything.
 struct FileCall<'a> {
     spec: &'a TeamSpec,
     changes: &'a Arc<Changes>,

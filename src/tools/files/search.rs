@@ -48,7 +48,7 @@ struct Search<'a> {
     subject: Subject,
     stop: &'a Stop,
     deadline: Instant,
-    /// Looked up when the first file with a second name is met.
+    /// Loaded when the search first meets a file with hard links.
     marks: OnceLock<Option<Arc<Marks>>>,
 }
 
@@ -225,7 +225,7 @@ impl Search<'_> {
                 grade = grade.with_other_names(marks.as_ref().ok_or(io::ErrorKind::Interrupted)?, &path);
             }
             if self.subject.knows(grade.level) {
-                // The length spares a last read, which would only find the end.
+                // Knowing the length saves the final read that would only find the end of the file.
                 return self.lines(searcher, regex, &path, file.take(metadata.len()), found);
             }
         }

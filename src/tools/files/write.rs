@@ -112,7 +112,7 @@ impl FileCall<'_> {
         let unchanged = |why: &str| Problem::Failed(format!("{typed} was not changed: {why}."));
         let failed = |error: io::Error| unchanged(&error.to_string());
         let (place, level) = self.place_to_write(typed)?;
-        // Every command runs at the default level or above, and needs nothing hidden that is no higher.
+        // A write at or below the default level needs no lock: every command may see such a file anyway.
         let enter = || self.stop.wait_for(self.workspace.lock.enter(level));
         let _pass = (level > self.spec.labels.default).then(enter).transpose()?;
         let _alone = self.workspace.lock.write_alone();
@@ -137,7 +137,8 @@ impl FileCall<'_> {
         Ok(change.report)
     }
 
-    /// Judges the write, and raises the subject to the file's level. A refusal raises nothing.
+    /// Checks that the write is allowed, and raises the subject's taint to the file's level. A refusal leaves the taint
+    /// as it was.
     fn place_to_write(&mut self, typed: &str) -> Result<(ResolvedPath, Level)> {
         if typed.trim().starts_with("input:") && !self.spec.inputs.is_empty() {
             return Err(Problem::Failed(format!("{typed} can only be read. Write to a path in the workspace.")));
@@ -216,7 +217,7 @@ impl FileCall<'_> {
     fn save(&self, path: &Path, level: Level, content: &[u8], old: Option<Metadata>) -> io::Result<()> {
         let (holder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         let folder = self.workspace.make_folder(holder)?;
-        // The name carries the level, since the folder's may be lower.
+        // The draft's name includes its level, so that it stays hidden in a folder of a lower level.
         let draft = format!("{DRAFT_PREFIX}{level}-{:016x}", fastrand::u64(..));
         let saved = write_new(&folder, &draft, content, old).and_then(|()| folder.rename(&draft, &folder, name));
         saved.inspect_err(|_| drop(folder.remove_file(&draft)))

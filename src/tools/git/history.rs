@@ -1,4 +1,4 @@
-//! The files that a repository remembers, and the highest level among them.
+//! The files in a repository's history, and the highest level among them.
 
 use std::{
     ffi::OsStr,

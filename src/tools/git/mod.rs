@@ -1,4 +1,4 @@
-//! The git repository that holds the workspace: where it is, the level of what it remembers, and what commands get.
+//! The git repository that holds the workspace: where it is, the level of its history, and the view that commands get.
 
 mod history;
 mod id;
@@ -40,7 +40,7 @@ pub struct Repository {
     writable: Vec<PathBuf>,
     history: Cached<History>,
     fixtures: Cached<HashSet<PathBuf>>,
-    /// Of the refs and the staged files.
+    /// A hash of the refs and the staged files.
     digest: Cached<u64>,
     views: [Cached<Result<Arc<View>, String>>; Level::ALL.len()],
 }
@@ -113,7 +113,7 @@ impl Repository {
     }
 }
 
-/// A `.git` file is followed only to a repository that names `top` in return, since a command may have written it.
+/// A command may have written the `.git` file, so it is followed only to a repository that points back to `top`.
 fn git_folders(top: &Path) -> Option<(PathBuf, PathBuf)> {
     let dot_git = top.join(".git");
     if dot_git.symlink_metadata().ok()?.is_dir() {
@@ -133,7 +133,7 @@ fn git_folders(top: &Path) -> Option<(PathBuf, PathBuf)> {
     checkouts.any(|checkout| leads_to(checkout, top)).then(|| (own.clone(), own.clone()))
 }
 
-/// Never waits for a pipe's writer.
+/// Reads only a regular file, since a named pipe would block.
 fn read(file: &Path) -> Option<String> {
     file.is_file().then(|| fs::read_to_string(file).ok()).flatten()
 }

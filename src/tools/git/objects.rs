@@ -1,5 +1,6 @@
-//! A view's objects. Large files of the real store are borrowed, one by one and only if all that they hold was judged,
-//! so that nothing that git stores later can show up. The rest is packed into the view.
+//! A view's objects. A large file of the real store is borrowed (mounted into the view) only if every object in it was
+//! checked. Files are borrowed one by one, so that objects that git stores later don't appear. The rest is packed into
+//! the view.
 
 use std::{
     cmp::Reverse,
@@ -17,10 +18,10 @@ use crate::{
     jobs::Stop,
 };
 
-/// Each borrowed file is a mount, which every command waits for.
+/// Each borrowed file is a mount, and each mount delays the start of every command.
 const MAX_BORROWED: usize = 64;
 const MIN_BORROWED_BYTES: u64 = 128 << 10;
-/// A few mounts go unnoticed. Each further one must save more.
+/// A few mounts cost little. Beyond those, a file must be larger to be worth one.
 const FEW_BORROWED: usize = 8;
 const MIN_FURTHER_BYTES: u64 = 512 << 10;
 const LIST_OBJECTS: [&str; 3] = ["rev-list", "--objects", "--no-object-names"];
@@ -184,7 +185,7 @@ impl Collector<'_> {
         for (id, object_type) in strays.iter().zip(types.lines()) {
             match object_type?.as_str() {
                 "commit" => commits.push(id),
-                // Only a message, like that of any commit.
+                // Holds no file, only a message, so it is as safe as any commit.
                 "tag" => {}
                 _ => contents.push(id),
             }

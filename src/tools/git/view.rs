@@ -50,7 +50,7 @@ impl View {
         if !CAN_REPLACE {
             borrowed.values().for_each(|file| plan.show(file.path.clone(), false));
         } else if !borrowed.is_empty() {
-            // The view's links lead nowhere in the sandbox, so `objects` is put together there, file by file.
+            // The view's links would dangle in the sandbox, so each file of `objects` is mounted separately.
             let (objects, own) = (git_dir.join("objects"), self.folder.path().join("objects"));
             plan.hide(objects.clone(), true);
             plan.places.extend(borrowed.iter().map(|(name, file)| (objects.join(name), read_only(file.path.clone()))));
@@ -99,7 +99,8 @@ impl Repository {
 
 impl Copier<'_> {
     fn view(&self) -> io::Result<View> {
-        // Listed before the history is judged, so that no commit is copied that was not.
+        // The refs are listed before the history's level is checked, so that a commit made in between is not copied
+        // unchecked.
         let refs = self.ask(LIST_REFS)?;
         let head = self.ask(&["rev-parse", "--verify", "HEAD"]).ok();
         let branch = self.ask(&["symbolic-ref", "HEAD"]).map(|name| format!("ref: {name}"));
@@ -126,7 +127,8 @@ impl Copier<'_> {
         self.copy(Some(why), |_, git| if head.is_some() { self.commit_last_files(git) } else { Ok(()) })
     }
 
-    /// The copy reaches all of the real objects while `add_commits` fills it, then keeps those that it names.
+    /// The copy can read all of the real objects while `add_commits` fills it. Afterwards it keeps only those that it
+    /// refers to.
     fn copy(
         &self,
         lacks_history: Option<String>,
@@ -149,7 +151,7 @@ impl Copier<'_> {
         fs::create_dir_all(path.join("info"))?;
         self.carry_over("info/exclude", path)?;
 
-        // The entries of new files name it.
+        // The index entries of new files refer to the empty blob.
         let empty_blob = git.text(&["hash-object", "-w", "--stdin"], self.stop)?.parse()?;
         let alternates = path.join("objects/info/alternates");
         fs::write(&alternates, self.repository.common.join("objects").as_os_str().as_bytes())?;

@@ -88,11 +88,11 @@ impl Connection {
         !self.session.is_closed() && !self.session.is_transport_closed()
     }
 
-    /// Gives the server's last words, as a sentence to append, if it had any.
+    /// Returns the end of the server's stderr as a sentence to append, or nothing if it printed none.
     pub async fn close(mut self) -> String {
         self.session.close_with_timeout(CLOSING_TIME).await.ok();
         let Some(mut program) = self.program else { return String::new() };
-        // Its input is closed now, which asks it to save its work and go.
+        // Its stdin is closed now, which tells it to save its work and exit.
         timeout(CLOSING_TIME, program.tree.child.wait()).await.ok();
         program.end().await
     }
@@ -152,7 +152,7 @@ async fn over_http(
     })
 }
 
-/// The library's own words name its types, and leave out the cause.
+/// The library's own error messages name its internal types and leave out the cause.
 fn cause_of(error: &ClientInitializeError) -> String {
     let ClientInitializeError::TransportError { error, .. } = error else { return network::root_cause(error) };
     match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {

@@ -1,4 +1,5 @@
-//! MCP servers as tools. Each is a source and a destination at its level, and is started again if it has gone.
+//! MCP servers as tools. A call counts as both a write and a read at the server's level. A server that has exited is
+//! started again.
 
 mod connection;
 mod program;
@@ -116,7 +117,7 @@ impl Toolbox {
 }
 
 impl Server {
-    /// The server is not ended for as long as the second part is held.
+    /// Also returns a guard. The server is not stopped while that is held.
     async fn peer(&self, toolbox: &Toolbox) -> std::result::Result<(Peer<RoleClient>, impl Sized), String> {
         let lock = toolbox.setup.confines(&self.spec).then(|| LevelLock::of(&toolbox.setup.spec.workspace));
         let pass = match &lock {
@@ -134,7 +135,8 @@ impl Server {
         Ok((peer, in_use))
     }
 
-    /// A sandbox hides only what was there when it started. The next call starts the server again.
+    /// Stops the server when work at another level needs the workspace, since its sandbox would not hide files created
+    /// later. The next call starts it again.
     fn end_when_in_the_way(&self, lock: Arc<LevelLock>, pass: Pass) -> AbortOnDropHandle<()> {
         let (connection, in_use) = (Arc::clone(&self.connection), Arc::clone(&self.in_use));
         AbortOnDropHandle::new(tokio::spawn(async move {

@@ -1,5 +1,5 @@
-//! How a server on stdio is started. One that names a place where members write could run their code, so it runs in the
-//! sandbox. Any other starts outside the workspace, where nothing of theirs can be found.
+//! How a server on stdio is started. If its command names a path that members can write, it could run their code, so it
+//! runs in the sandbox. Any other server starts outside the workspace, so that it can't pick up their files.
 
 use std::{
     io,
@@ -98,7 +98,7 @@ impl Toolbox {
     }
 }
 
-/// What runs elsewhere too must not be changed from the sandbox.
+/// Programs and scripts may also run outside the sandbox, so the server must not be able to change them.
 fn is_code(path: &Path) -> bool {
     let is_program = path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     let is_system = ["/bin", "/etc", "/lib", "/opt", "/usr"].iter().any(|folder| path.starts_with(folder));

@@ -29,7 +29,7 @@ pub fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// Behind a proxy, a name is all there is to judge.
+/// Behind a proxy the address may be unknown, so local hosts are also recognised by name.
 pub fn is_local_name(name: &str) -> bool {
     let name = name.trim_end_matches('.');
     !name.contains('.') || LOCAL_ENDINGS.iter().any(|ending| name.ends_with(ending))

@@ -1,5 +1,5 @@
-//! Finds every place in the workspace that differs from the folder that holds it. After the first pass, only folders
-//! whose entries changed are read again.
+//! Finds every path in the workspace whose level differs from that of its parent folder. After the first scan, only
+//! folders whose entries changed are read again.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -37,7 +37,7 @@ pub struct Index {
     folders: BTreeMap<PathBuf, Folder>,
     /// Folders that were seen in their parents and not yet read.
     unread: Vec<PathBuf>,
-    /// The marks by name and content, and the same with hard links counted; gone once a folder changes.
+    /// The last marks, before and after hard links were taken into account. Cleared when any folder changes.
     last: Option<(Marks, Arc<Marks>)>,
 }
 
@@ -47,14 +47,14 @@ struct Folder {
     stamp: Option<Stamp>,
     device: u64,
     level: Level,
-    /// Set if it differs from the folder that holds it.
+    /// Set if its level differs from that of its parent.
     mark: Option<Mark>,
     /// The files that share the folder's level.
     inodes: Vec<u64>,
-    /// The files that may not.
+    /// The files whose level may differ from the folder's.
     notable: Vec<(PathBuf, u64)>,
     closed: Vec<(PathBuf, bool)>,
-    /// What would run by itself later.
+    /// Files that other programs run automatically, such as hooks.
     guarded: Vec<PathBuf>,
 }
 
@@ -176,7 +176,7 @@ impl Index {
 const CLOSED_FOLDER: Mark = Mark::Closed { is_dir: true };
 
 impl Folder {
-    /// Also gives the folders inside.
+    /// Also returns its subfolders.
     fn read(workspace: &Workspace, path: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
         let absolute = workspace.path.join(path);
         let stamp = Stamp::inside(rustix::fs::CWD, &absolute).filter(|stamp| stamp.is_settled());

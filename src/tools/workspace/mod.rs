@@ -23,12 +23,13 @@ use crate::{
     jobs::Stop,
 };
 
-/// Enough of a suspect file to tell whether it is a secret.
+/// How much of a suspect file is read to tell whether it holds a secret.
 const SNIFFED_BYTES: u64 = 1 << 20;
 /// Starts the name of a file that is still being written; its level follows.
 pub const DRAFT_PREFIX: &str = ".triggerfish-draft-";
 
-/// Each path, with its target if it is a link: a mount can't keep a link from being replaced.
+/// The files that other programs run automatically. A link's target is recorded too, since a mount can't keep a link
+/// from being replaced.
 pub type Guarded = BTreeMap<PathBuf, Option<PathBuf>>;
 
 pub struct Workspace {
@@ -38,9 +39,9 @@ pub struct Workspace {
     pub lock: Arc<LevelLock>,
     /// The path at which commands see it, which models then use too.
     alias: PathBuf,
-    /// The state folder, folded, if it lies inside.
+    /// The state folder, normalised by `fold_path`, if it is inside the workspace.
     state: Option<PathBuf>,
-    /// The spec's files that lie inside, folded.
+    /// The spec's files that are inside the workspace, normalised by `fold_path`.
     sources: Vec<String>,
     /// Holds the version of each suspect fixture that this team wrote itself.
     own_fixtures: PathBuf,
@@ -61,7 +62,7 @@ impl Grade {
         Self { level, floor: level }
     }
 
-    /// For one file under two names.
+    /// Combines the grades of two hard links to one file.
     fn joined(self, other: Self) -> Self {
         Self { level: self.level.max(other.level), floor: self.floor.min(other.floor) }
     }
@@ -101,7 +102,7 @@ impl Workspace {
         !self.sources.is_empty() && self.sources.contains(&fold_path(path))
     }
 
-    /// The grade of a path outside `.git`, leaving its other names aside.
+    /// The grade of a path outside `.git`, ignoring any hard links to it.
     pub fn grade(&self, path: &Path, is_dir: bool, stop: &Stop) -> Grade {
         let Naming { label, floor, suspicion, may_be_fixture } = self.labels.naming(path, is_dir);
         let Some(suspicion) = suspicion else {
@@ -138,19 +139,19 @@ impl Workspace {
         Ok(())
     }
 
-    /// Every place that differs from the folder that holds it, as of now.
+    /// Every path whose level now differs from that of its parent folder.
     pub fn marks(&self, stop: &Stop) -> io::Result<Arc<Marks>> {
         self.index.lock().unwrap_or_else(PoisonError::into_inner).refresh(self, stop)
     }
 
-    /// What would run by itself later, `hooks` included, as of the last look at [`Workspace::marks`].
+    /// The files that other programs run automatically, `hooks` included, as of the last call of [`Workspace::marks`].
     pub fn guarded(&self, hooks: &[PathBuf]) -> Guarded {
         let by_name = self.index.lock().unwrap_or_else(PoisonError::into_inner).guarded();
         let paths = by_name.into_iter().chain(hooks.iter().filter(|hook| self.exists(hook)).cloned());
         paths.map(|path| (path.clone(), fs::read_link(self.path.join(path)).ok())).collect()
     }
 
-    /// The same, as of now.
+    /// The same files, after a new scan.
     pub fn guarded_now(&self, hooks: &[PathBuf], stop: &Stop) -> io::Result<Guarded> {
         self.index.lock().unwrap_or_else(PoisonError::into_inner).read_changed_folders(self, stop)?;
         Ok(self.guarded(hooks))
@@ -169,7 +170,7 @@ pub fn is_git(path: &Path) -> bool {
     path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 
-/// Tells one content from another.
+/// A short hash of a file's content.
 pub fn version(content: &[u8]) -> String {
     Sha256::digest(content)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

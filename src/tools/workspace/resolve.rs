@@ -1,5 +1,5 @@
-//! From a path as a model typed it to an open file. Links are resolved first, to judge the place that they lead to;
-//! opening then follows none, so one that is swapped in meanwhile leads nowhere.
+//! Turns a path that a model typed into an open file. Links are resolved first, and the target's level is checked. The
+//! file is then opened without following links, so a link that is swapped in meanwhile makes the open fail.
 
 use std::{
     fs::File,
@@ -33,7 +33,7 @@ impl ResolvedPath {
 }
 
 impl Workspace {
-    /// Following a link is a read of it, and of the folder that holds it.
+    /// Following a link counts as reading the link and its folder, so it can raise the subject's taint.
     pub fn resolve(&self, typed: &str, subject: &mut Subject) -> Result<ResolvedPath> {
         if typed.len() > MAX_PATH_BYTES {
             return Err(Problem::Failed(format!("A path can't be longer than {MAX_PATH_BYTES} bytes.")));
@@ -55,13 +55,13 @@ impl Workspace {
         Err(Problem::Failed(format!("{typed} is a loop of links.")))
     }
 
-    /// Resolves a path and reads it: the subject takes on its level, whether or not it exists.
+    /// Resolves a path for reading. The subject's taint rises to the path's level, whether or not the path exists.
     pub fn read(&self, typed: &str, subject: &mut Subject, stop: &Stop) -> Result<ResolvedPath> {
         let place = self.resolve(typed, subject)?;
         let level = if is_git(&place.path) {
             self.git_level(&place.path, stop)
         } else {
-            // By name first, so that a refusal is the same whatever is there.
+            // Checked by name first, so that a refusal doesn't reveal what is at the path.
             let label = self.labels.naming(&place.path, place.is_dir()).label;
             subject.may_read(label).map_err(|refusal| Problem::unreadable(typed, refusal))?;
             self.grade_of(&place, stop)?.level
@@ -76,7 +76,7 @@ impl Workspace {
         Ok(if is_shared { grade.with_other_names(&*self.marks(stop)?, &place.path) } else { grade })
     }
 
-    /// `..` is taken by name, so that a path can't probe a folder on its way through.
+    /// `..` is resolved as text, without looking at the disk, so that `secret/x/../..` can't reveal whether `x` exists.
     fn inside(&self, path: &Path) -> Option<PathBuf> {
         let mut plain = PathBuf::new();
         for part in self.path.join(path).components() {
