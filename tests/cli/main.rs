@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod budgets;
+mod changes;
 mod coding;
 mod commands;
 mod conversations;
