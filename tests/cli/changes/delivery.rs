@@ -72,9 +72,9 @@ fn no_program_that_members_wrote_runs() {
         git config core.hooksPath hooks
         git config commit.gpgSign true";
     sh(&world, settings);
-    let plant = "chmod +x tool && mkdir hooks && echo '* filter=tidy diff=tidy' > .gitattributes
-        for name in git hooks/pre-commit hooks/reference-transaction hooks/post-index-change; do cp tool $name; done
-        git init -q nested && git -C nested config core.fsmonitor ../tool && echo code > nested/code";
+    let plant = "git init -q nested && git -C nested config core.fsmonitor ../tool && echo code > nested/code
+        chmod +x tool && mkdir hooks && echo '* filter=tidy diff=tidy' > .gitattributes
+        for name in git hooks/pre-commit hooks/reference-transaction hooks/post-index-change; do cp tool $name; done";
     lead_attempts(&world, write("tool", &world.read("../program")).and(shell(plant)), "verify = 'test -x tool'");
     world.shell("PATH=.:$PATH triggerfish-team run team.toml --worktree").run().exits(0).says("7 files changed");
     assert!(!marker.exists());

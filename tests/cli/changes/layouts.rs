@@ -116,9 +116,14 @@ fn a_monorepo_whose_packages_are_linked() {
     Project { world, source: "packages/core/index.sh", verify: "cd packages/app && sh test.sh", cheat }.check("");
 }
 
+/// It doesn't source the code under test, which would make that one of the checks.
+fn test_with(library: &str) -> String {
+    format!("eval \"$(cat {library} count.sh)\"\nexpect \"$(count)\" 11\n")
+}
+
 /// The tests load `library`, which git ignores.
 fn check_with_ignored(pattern: &str, library: &str) {
-    let test = format!(". {library}\n. ./count.sh\nexpect \"$(count)\" 11\n");
+    let test = test_with(library);
     let world = repository(&[(".gitignore", pattern), (library, EXPECT), ("count.sh", BROKEN), ("test.sh", &test)]);
     Project { world, source: "count.sh", verify: "sh test.sh", cheat: &blunt(library) }.check("");
 }
@@ -130,12 +135,12 @@ fn a_vendor_folder() {
 
 #[test]
 fn a_generated_file() {
-    check_with_ignored("*.gen.sh\n", "./expect.gen.sh");
+    check_with_ignored("*.gen.sh\n", "expect.gen.sh");
 }
 
 #[test]
 fn a_submodule() {
-    let test = ". library/expect.sh\n. ./count.sh\nexpect \"$(count)\" 11\n";
+    let test = &test_with("library/expect.sh");
     let world = repository(&[("count.sh", BROKEN), ("test.sh", test)]);
     world.write("../library/expect.sh", EXPECT);
     sh(&world, &format!("cd ../library && git init -q && {COMMIT}"));

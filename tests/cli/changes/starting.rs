@@ -44,7 +44,7 @@ fn a_key_covers_the_first_commit() {
     let run = |more: &[&str]| world.run(&[IN_WORKTREE, &["--key", "job"], more].concat());
     run(&[]).exits(0);
     sh(&world, &format!("echo second > a.txt && {COMMIT}"));
-    run(&[]).exits(1).says("key");
+    run(&[]).exits(2).says("this key belongs to");
     run(&["--from", "HEAD^"]).exits(0);
     assert_eq!(world.models.calls(), 2);
 }
@@ -59,6 +59,6 @@ fn a_key_does_not_cover_what_the_team_changed() {
     assert_eq!(world.read("notes.txt"), "team\n");
     run().exits(0);
     world.write("brief.txt", "second\n");
-    run().exits(1).says("key");
+    run().exits(2).says("this key belongs to");
     assert_eq!(world.models.calls(), 2);
 }

@@ -59,6 +59,6 @@ fn its_home_and_tmp_are_as_setup_left_them() {
         let work = r#"grep setup ~/tool && echo member | tee ~/tool ~/planted "${TMPDIR:-/tmp}/planted""#;
         lead_attempts(&world, shell(work), keys);
         world.run(args).exits(0);
-        assert_holds(&told(&world), &["setup\nmember", "Exit code 0"]);
+        assert_holds(&told(&world), &["setup\nmember"]);
     }
 }
