@@ -130,3 +130,21 @@ fn refs_may_be_kept_in_a_table() {
     assert_holds(&told(&world), &["Work", "+uno"]);
     assert_eq!(delivered(&world), "a.txt\n");
 }
+
+/// Modes keep nothing from root, so this tells something only for another user.
+#[test]
+fn work_in_a_closed_folder_is_delivered() {
+    let world = project();
+    lead_attempts(&world, shell("echo three > docs/c.txt && chmod 000 docs"), "");
+    world.run(IN_WORKTREE).exits(0);
+    assert_eq!(delivered(&world), "docs/c.txt\n");
+}
+
+/// Likewise.
+#[test]
+fn work_in_a_closed_file_is_delivered() {
+    let world = project();
+    lead_attempts(&world, shell("echo uno > a.txt && chmod 200 a.txt"), "");
+    world.run(IN_WORKTREE).exits(0);
+    assert_eq!(sh(&world, &format!("git show {}:a.txt", branch(&world))), "uno\n");
+}

@@ -21,7 +21,8 @@ const KILLS: usize = 3;
 
 /// Prints all that a branch can hold of a tree. The user's uncommitted files are left out: a worktree gets copies of
 /// the ignored ones, and a clone doesn't.
-const LISTING: &str = r#"find . -name .git -prune -o ! -type d ! -name expected ! -name .gitignore -exec sh -c '
+const LISTING: &str = r#"find . -name .git -prune -o ! -type d ! -name expected ! -name .gitignore \
+    ! -name team.toml -exec sh -c '
     for path; do
         if [ -L "$path" ]; then
             case $(readlink "$path") in ./*) printf "%s -> %s\n" "$path" "$(readlink "$path")" ;; esac

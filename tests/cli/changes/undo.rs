@@ -70,3 +70,15 @@ fn a_read_only_team_has_no_checkpoint() {
         world.run(&["undo", "crew"]).exits(1).says("no checkpoint");
     }
 }
+
+/// Modes keep nothing from root, so this tells something only for another user.
+#[test]
+fn undo_sees_into_a_folder_that_a_member_closed() {
+    let world = folder(&[("data/old", "old\n")]);
+    lead_attempts(&world, shell("echo new > data/new && chmod 000 data"), "");
+    world.run(IN_PLACE).exits(0);
+    let changes = world.status("crew")["changes"].clone();
+    world.run(&["undo", "crew"]).exits(0);
+    assert_eq!(sh(&world, "ls data && cat data/old"), "old\nold\n");
+    assert_eq!(changes, json!([{ "path": "data/new", "change": "added" }]));
+}
