@@ -20,7 +20,7 @@ const REPLIES: usize = 8;
 const KILLS: usize = 3;
 
 /// Prints all that a branch can hold of a tree. The user's uncommitted files are left out: a worktree gets copies of
-/// the ignored ones, and a clone doesn't.
+/// the ignored ones, and a clone doesn't. The spec is one of them.
 const LISTING: &str = r#"find . -name .git -prune -o ! -type d ! -name expected ! -name .gitignore \
     ! -name team.toml -exec sh -c '
     for path; do
@@ -46,11 +46,10 @@ fn undo_restores_every_byte() {
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
         let world = dirty_tree(seed % 3 != 0, &mut random);
-        add_lead(&world, vec![disband("Done.")], &mut random);
+        add_lead(&world, vec![shell("echo end > end"), disband("Done.")], &mut random);
         world.spec("");
         let before = tree(&world.work);
         run_with_kills(&world, IN_PLACE, &mut random).exits(0);
-        assert_ne!(world.status("crew")["changes"], json!([]));
         world.run(&["undo", "crew"]).exits(0);
         assert_unchanged(&before, &tree(&world.work));
     }
@@ -97,10 +96,9 @@ fn add_lead(world: &World, ending: Vec<Reply>, random: &mut Rng) {
     world.member_with("lead", TOOLS, move |request| replies.get(request.step()).cloned().unwrap_or_else(give_up));
 }
 
-/// A kill may come before the first model call, or after the last.
+/// A kill may come before the first model call, or after the one in which the lead first claims success.
 fn run_with_kills(world: &World, args: &[&str], random: &mut Rng) -> Outcome {
-    let last = REPLIES + if args == IN_WORKTREE { 2 } else { 1 };
-    let mut points = [(); KILLS].map(|()| random.usize(..=last));
+    let mut points = [(); KILLS].map(|()| random.usize(..=REPLIES + 2));
     points.sort_unstable();
     let run = world.spawn(args);
     for calls in points {

@@ -82,3 +82,14 @@ fn undo_sees_into_a_folder_that_a_member_closed() {
     assert_eq!(sh(&world, "ls data && cat data/old"), "old\nold\n");
     assert_eq!(changes, json!([{ "path": "data/new", "change": "added" }]));
 }
+
+/// Likewise.
+#[test]
+fn a_file_that_its_owner_cannot_read_is_not_lost() {
+    let world = folder(&[("closed", "old\n")]);
+    sh(&world, "chmod 200 closed");
+    lead_attempts(&world, shell("rm -f closed"), "");
+    world.run(IN_PLACE).exits(0);
+    world.run(&["undo", "crew"]).exits(0);
+    assert_eq!(sh(&world, "chmod 600 closed && cat closed"), "old\n");
+}
