@@ -80,7 +80,8 @@ impl Changes {
             }
             let kept =
                 late.iter().filter(|it| it.files()[1].is_some()).map(|it| (it.path.clone(), WhyKept::Unverified));
-            ledger.close(|record| record.kept.extend(kept))
+            let packages = self.changed_packages(ledger, stop)?.into_iter().map(|path| (path, WhyKept::Package));
+            ledger.close(|record| record.kept.extend(kept.chain(packages)))
         })
     }
 
@@ -113,7 +114,7 @@ impl Changes {
         let is_worth_naming =
             |(change, why): &&(Change, WhyKept)| change.files()[1].is_some() || *why != WhyKept::Ignored;
         let kept = sorted.left_out.iter().filter(is_worth_naming).map(|(change, why)| (change.path.clone(), *why));
-        let kept: Vec<_> = kept.chain(unseen.into_iter().map(|path| (path, WhyKept::Ignored))).collect();
+        let kept: Vec<_> = kept.chain(unseen).collect();
         let paths: Vec<_> = kept.iter().map(|(path, _)| path.to_path_buf()).collect();
         undo::copy_aside(&worktree.workspace, &paths, &self.kept_folder(), stop)?;
 
@@ -129,26 +130,50 @@ impl Changes {
         })
     }
 
-    /// What members have written in the folders that snapshots leave out, but for caches that commands filled.
-    pub(super) fn unseen_changes(&self, ledger: &mut Ledger, stop: &Stop) -> io::Result<Vec<RelativePath>> {
+    /// What members have written in the folders that snapshots leave out, but for caches that commands filled. A folder
+    /// of build output counts as one.
+    pub(super) fn unseen_changes(&self, ledger: &mut Ledger, stop: &Stop) -> io::Result<Vec<(RelativePath, WhyKept)>> {
         let marker = unless_missing(fs::metadata(self.provided_marker()))?;
         let provided_at = marker.map_or(0, |marker| marker.ctime() * 1_000_000_000 + marker.ctime_nsec());
-        let current = ledger.current()?;
-        let is_wanted = |kind: &Kind| matches!(kind, Kind::LeftOut(Some(FolderRole::Packages | FolderRole::Output)));
-        let folders: Vec<_> =
-            current.iter().filter(|(_, it)| is_wanted(&it.kind)).map(|(path, _)| path.to_path_buf()).collect();
+        let (current, mut paths) = (ledger.current()?, BTreeSet::new());
         let judge = |_: &Path, kind: Option<FolderKind>| match kind {
             Some(FolderKind { role: FolderRole::Cache, .. }) => Visit::Skip,
             _ => Visit::Enter,
         };
-        let found = Snapshot::scan_parts(&self.spec.workspace, &folders, &judge, stop)?;
-        // An empty file is a lock.
-        let changed = found.iter().filter(|(_, it)| it.is_file_or_link() && it.size > 0 && it.changed > provided_at);
+        let is_wanted = |kind: &Kind| matches!(kind, Kind::LeftOut(Some(FolderRole::Packages | FolderRole::Output)));
+        for (folder, _) in current.iter().filter(|(_, entry)| is_wanted(&entry.kind)) {
+            let kind = folder.file_name().and_then(FolderKind::by_name);
+            let is_output = kind.is_some_and(|kind| kind.role == FolderRole::Output);
+            if is_output && self.worktree.is_none() {
+                continue;
+            }
+            let found = Snapshot::scan_parts(&self.spec.workspace, &[folder.to_path_buf()], &judge, stop)?;
+            // Package managers keep their locks and their own state in hidden files at the top.
+            let is_state = |path: &Path| {
+                path.parent() == Some(folder)
+                    && path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+            };
+            let mut changed =
+                found.iter().filter(|(path, it)| it.is_file_or_link() && it.changed > provided_at && !is_state(path));
+            match is_output {
+                true => paths.extend(changed.next().map(|_| (folder.clone(), WhyKept::Output))),
+                false => paths.extend(changed.map(|(path, _)| (path.clone(), WhyKept::Ignored))),
+            }
+        }
         let written = ledger.record.written_unseen.iter().filter(|path| current.get(path).is_none());
         let written = written.filter(|path| self.spec.workspace.join(path).symlink_metadata().is_ok());
-        let mut paths: Vec<_> = changed.map(|(path, _)| path).chain(written).cloned().collect();
-        paths.sort();
-        paths.dedup();
+        paths.extend(written.map(|path| (path.clone(), WhyKept::Ignored)));
+        Ok(paths.into_iter().collect())
+    }
+
+    /// In the user's own folder: the packages that were changed or deleted.
+    fn changed_packages(&self, ledger: &mut Ledger, stop: &Stop) -> io::Result<Vec<RelativePath>> {
+        let was_packages =
+            |it: &&Change| it.before.as_ref().is_some_and(|it| it.kind == Kind::LeftOut(Some(FolderRole::Packages)));
+        let mut paths: Vec<_> = ledger.record.changes.iter().filter(was_packages).map(|it| it.path.clone()).collect();
+        if self.provided_marker().exists() {
+            paths.extend(self.unseen_changes(ledger, stop)?.into_iter().map(|(path, _)| path));
+        }
         Ok(paths)
     }
 
@@ -181,12 +206,17 @@ impl Changes {
         let notice = |(why, paths): (WhyKept, BTreeSet<&Path>)| {
             let words = match why {
                 WhyKept::Ignored => "not on the branch, being ignored files or packages",
+                WhyKept::Output => "not on the branch, being build output",
+                WhyKept::Package => "packages were changed or deleted, which `diff` and `undo` don't cover",
                 WhyKept::InSubmodule => "not on the branch, being inside a submodule",
                 WhyKept::Guarded => "moved aside, as git, a shell or an editor would have run them",
                 WhyKept::Withheld => "left out, being outside a member's `writes` or changed by another meanwhile",
                 WhyKept::Unverified => "left out, being changed after verify had started",
             };
-            let place = Text::plain(format!("; kept in {}", self.kept_folder().display()));
+            let place = Text::plain(match why {
+                WhyKept::Package => "; install them again to be sure of them".into(),
+                _ => format!("; kept in {}", self.kept_folder().display()),
+            });
             let names = set::names(&self.spec.labels, paths);
             names
                 .map(|names| names.map(|names| Text::concat([&names.prefixed(format!("{words}: ")), &place])))

@@ -143,6 +143,7 @@ impl Changes {
 
     /// To be called when `setup` has passed in the user's own folder.
     pub fn note_set_up(&self, stop: &Stop) -> io::Result<()> {
+        self.mark_provided()?;
         self.with_ledger(stop, |ledger| {
             ledger.scan(stop).and_then(|()| ledger.amend(|it| it.set_up = it.changes.clone()))
         })

@@ -79,6 +79,10 @@ pub enum WhyKept {
     Unverified,
     /// A command changed it in a private copy, and it could not be handed back.
     Withheld,
+    /// A build wrote it.
+    Output,
+    /// Not kept at all: it is among the packages in the user's own folder, which no checkpoint holds.
+    Package,
 }
 
 impl Record {

@@ -74,12 +74,6 @@ pub(super) fn revert(
         return Ok(Undone::Refused(conflicts));
     }
 
-    for (change, _) in due
-        .iter()
-        .filter(|(_, now)| now.as_ref().is_some_and(|now| now.kind == Kind::Folder && now.mode & 0o700 != 0o700))
-    {
-        tree.make_folder(&change.path, 0o700)?;
-    }
     // A folder that gives way to a file may hold what others have put there since.
     let is_lost = |change: &Change, now: &Entry| now.is_file_or_link() || change.files()[0].is_some();
     let replaced = due.iter().filter(|(change, now)| now.as_ref().is_some_and(|now| is_lost(change, now)));
@@ -140,9 +134,6 @@ pub(super) fn copy_aside(folder: &Path, paths: &[PathBuf], aside: &Path, stop: &
     let (mut source, mut target) = (Tree::open(folder)?, Tree::create(aside)?.careful());
     for (path, entry) in Snapshot::scan_parts(folder, paths, &|_, _| Visit::Enter, stop)?.iter() {
         stop.check()?;
-        if entry.is_file() && entry.mode & 0o400 == 0 {
-            source.set_mode(path, entry.mode | 0o400)?;
-        }
         target.copy_from(&mut source, path, entry, Dating::Original)?;
     }
     Ok(())

@@ -2,7 +2,11 @@
 
 use std::{io, path::PathBuf};
 
-use super::{ChangeSet, Changes, checkpoint::Tracking, record::Verified};
+use super::{
+    ChangeSet, Changes,
+    checkpoint::Tracking,
+    record::{Verified, WhyKept},
+};
 use crate::{classification::Text, jobs::Stop};
 
 /// What would be delivered if the team ended now.
@@ -33,7 +37,11 @@ impl Changes {
         let folder = scratch.join("verified");
 
         let unseen = self.with_ledger(stop, |ledger| self.unseen_changes(ledger, stop))?;
-        let left_out = sorted.left_out.iter().map(|(change, _)| &*change.path).chain(unseen.iter().map(|it| &**it));
+        let left_out = sorted
+            .left_out
+            .iter()
+            .map(|(change, _)| &*change.path)
+            .chain(unseen.iter().filter(|(_, why)| *why != WhyKept::Output).map(|(path, _)| &**path));
         let left_out = changes.names(left_out);
         changes.changes = sorted.delivered;
         let own_tree =

@@ -6,6 +6,7 @@ mod ignores;
 mod mirror;
 mod snapshot;
 mod tree;
+mod unlocked;
 
 pub use folders::{FolderKind, FolderRole, role_on_the_way};
 pub use ignores::{Ignores, patterns};

@@ -252,7 +252,7 @@ impl FromIterator<(RelativePath, Entry)> for Snapshot {
     }
 }
 
-/// A folder that has just gone, or that its owner has closed, holds nothing.
+/// A folder that has just gone, or that another user has closed, holds nothing.
 fn list(tree: &mut Tree, path: &RelativePath, judge: Judge) -> io::Result<(Visit, Vec<(RelativePath, Entry)>)> {
     use rustix::io::Errno;
     let folder = match tree.folder(path).and_then(open_to_list) {

@@ -16,14 +16,17 @@ use rustix::{
     io::Errno,
 };
 
-use super::{Entry, Kind};
+use super::{
+    Entry, Kind,
+    unlocked::{OpenFolder, set_mode},
+};
 
 /// Tools take a file of this name for RESTRICTED, so one that a crash leaves behind gives nothing away.
 const DRAFT: &str = ".triggerfish-draft-RESTRICTED-copy";
 
 pub struct Tree {
     /// The folder itself, then each one on the way to `latest`.
-    open: Vec<Dir>,
+    open: Vec<OpenFolder>,
     latest: PathBuf,
     is_careful: bool,
 }
@@ -39,7 +42,7 @@ pub enum Dating {
 impl Tree {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let top = Dir::open_ambient_dir(folder, cap_std::ambient_authority()).map_err(about(folder))?;
-        Ok(Self { open: vec![top], latest: PathBuf::new(), is_careful: false })
+        Ok(Self { open: vec![OpenFolder::plain(top)], latest: PathBuf::new(), is_careful: false })
     }
 
     pub fn create(folder: &Path) -> io::Result<Self> {
@@ -60,19 +63,19 @@ impl Tree {
         let shared = self.latest.iter().zip(path).take_while(|(this, that)| this == that).count();
         self.close_below(shared);
         for name in path.iter().skip(shared) {
-            let holder = &self.open[self.open.len() - 1];
-            let folder = match holder.open_dir_nofollow(name) {
+            let holder = &self.open[self.open.len() - 1].dir;
+            let folder = match OpenFolder::inside(holder, name) {
                 Err(error) if make && error.kind() == io::ErrorKind::NotFound => {
                     // Another thread may be first.
                     let made = unlocking(holder, || holder.create_dir(name));
-                    holder.open_dir_nofollow(name).map_err(|error| made.err().unwrap_or(error))?
+                    OpenFolder::inside(holder, name).map_err(|error| made.err().unwrap_or(error))?
                 }
                 opened => opened?,
             };
             self.open.push(folder);
             self.latest.push(name);
         }
-        Ok(&self.open[self.open.len() - 1])
+        Ok(&self.open[self.open.len() - 1].dir)
     }
 
     fn close_below(&mut self, depth: usize) {
@@ -94,7 +97,17 @@ impl Tree {
     pub fn read(&mut self, path: &Path) -> io::Result<File> {
         let ((holder, name), mut options) = (split(path), OpenOptions::new());
         options.read(true).nonblock(true).follow(FollowSymlinks::No);
-        let file = self.folder(holder).and_then(|holder| holder.open_with(name, &options)).map_err(about(path))?;
+        let open = |holder: &Dir| match holder.open_with(name, &options) {
+            // Its mode may keep its own owner out.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                let mode = cap_std::fs::MetadataExt::mode(&holder.symlink_metadata(name)?) & 0o7777;
+                set_mode(holder, name, mode | 0o400).map_err(|_| error)?;
+                let opened = holder.open_with(name, &options);
+                set_mode(holder, name, mode).and(opened)
+            }
+            opened => opened,
+        };
+        let file = self.folder(holder).and_then(open).map_err(about(path))?;
         if file.metadata()?.is_file() { Ok(file.into_std()) } else { Err(about(path)(io::ErrorKind::NotFound.into())) }
     }
 
@@ -122,11 +135,6 @@ impl Tree {
             set_mode(holder, name, mode)
         };
         self.reach(holder, true).and_then(|holder| unlocking(holder, || make(holder))).map_err(about(path))
-    }
-
-    pub fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()> {
-        let (holder, name) = split(path);
-        self.folder(holder).and_then(|holder| set_mode(holder, name, mode)).map_err(about(path))
     }
 
     /// Moves whatever is there to `new`, in the same folder.
@@ -225,11 +233,6 @@ fn unlocking(folder: &Dir, change: impl Fn() -> io::Result<()>) -> io::Result<()
         }
         changed => changed,
     }
-}
-
-fn set_mode(holder: &Dir, name: &OsStr, mode: u32) -> io::Result<()> {
-    // This never leaves `holder`, whatever has been swapped in.
-    holder.set_permissions(name, cap_std::fs::Permissions::from_std(Permissions::from_mode(mode)))
 }
 
 fn remove(holder: &Dir, name: &OsStr) -> io::Result<()> {

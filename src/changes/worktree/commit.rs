@@ -10,7 +10,7 @@ use std::{
 use super::{Worktree, disarming, submodules};
 use crate::{
     changes::record::{Change, WhyKept},
-    files::{Dating, FolderKind, FolderRole, Mirror, Snapshot, Tree, Visit, remove_folder, unless_missing},
+    files::{Dating, Entry, FolderKind, FolderRole, Mirror, Snapshot, Tree, Visit, remove_folder, unless_missing},
     git::{Git, path_list},
     jobs::Stop,
 };
@@ -88,7 +88,12 @@ impl Worktree {
         for change in &delivered {
             match change.files()[1] {
                 Some(entry) => {
-                    staged.copy_from(&mut source, &change.path, entry, Dating::Fresh)?;
+                    staged.copy_from(
+                        &mut source,
+                        &change.path,
+                        &Entry { mode: entry.mode | 0o400, ..entry.clone() },
+                        Dating::Fresh,
+                    )?;
                     present.push(whole(change));
                 }
                 None => absent.push(whole(change)),

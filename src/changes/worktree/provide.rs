@@ -191,9 +191,9 @@ impl Changes {
         late.any(|folder| Path::new(typed.trim()).iter().any(|name| Some(name) == folder.file_name()))
     }
 
-    /// To be called once, when the worktree is ready for its members: after `setup`, and before the checkpoint.
+    /// To be called before the checkpoint, and in a worktree after `setup`.
     pub fn seal(&self, stop: &Stop) -> io::Result<()> {
-        let Some(worktree) = &self.worktree else { return Ok(()) };
+        let Some(worktree) = &self.worktree else { return self.mark_provided() };
         self.take_seed(worktree, &[], stop)?;
         if self.spec.setup.is_some() { self.mark_provided() } else { Ok(()) }
     }
@@ -220,7 +220,7 @@ impl Changes {
         self.scratch.join("provided")
     }
 
-    fn mark_provided(&self) -> io::Result<()> {
+    pub(in crate::changes) fn mark_provided(&self) -> io::Result<()> {
         fs::create_dir_all(&self.scratch)?;
         fs::write(self.provided_marker(), "yes")
     }

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod diff;
+mod edges;
 mod layouts;
 mod moves;
 mod permits;
