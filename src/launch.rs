@@ -7,7 +7,7 @@ use url::Url;
 use crate::{
     environment::Environment,
     provider,
-    spec::{self, MODEL_VARIABLE, ModelChoice, Overrides, Report, Source, Surroundings, TeamSpec},
+    spec::{self, MODEL_VARIABLE, ModelChoice, ModelSettings, Overrides, Report, Source, Surroundings, TeamSpec},
 };
 
 /// How many models the note names before it only counts them.
@@ -15,6 +15,7 @@ const MAX_NAMED_MODELS: usize = 4;
 
 pub struct Launch {
     pub spec: TeamSpec,
+    pub model_settings: ModelSettings,
     /// Which model was taken, and why.
     pub model_note: String,
     pub warnings: Report,
@@ -49,7 +50,8 @@ pub async fn prepare(source: &Source, around: &Surroundings, mut overrides: Over
     if !unset.is_empty() {
         return Err(Obstacle::Unset(unset));
     }
-    Ok(Launch { model_note: model_note(&spec, draft.choice.as_ref()), spec, warnings: draft.warnings })
+    let model_settings = ModelSettings::of(source, around.config.as_ref());
+    Ok(Launch { model_settings, model_note: model_note(&spec, draft.choice.as_ref()), spec, warnings: draft.warnings })
 }
 
 fn unset_variables(spec: &TeamSpec, environment: &Environment) -> Vec<String> {

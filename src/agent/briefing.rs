@@ -14,8 +14,8 @@ use crate::{
     tools::{self, McpCatalogue},
 };
 
-/// Fixed when the team is created, and stored with it.
-#[derive(Serialize, Deserialize)]
+/// Stored with the team. Only a change of model changes it.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Briefing {
     pub spec: Arc<TeamSpec>,
     /// For each key of the spec's `models`.
@@ -45,7 +45,6 @@ impl Briefing {
             system: prompts::member(self, member).into(),
             tools: tools.into(),
             outline: self.outline(id, &member.tools, teammates),
-            seen: Arc::default(),
         }
     }
 
@@ -55,7 +54,6 @@ impl Briefing {
             system: prompts::subagent(self, member, groups).into(),
             tools: self.work_tools(member, groups).collect(),
             outline: self.outline(parent, groups, std::iter::empty()),
-            seen: Arc::default(),
         }
     }
 

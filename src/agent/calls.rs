@@ -1,22 +1,21 @@
 //! The tool calls of one reply, made one after another.
 
 use super::{
-    Agent, Awaiting, Step, Work,
-    history::{Conversation, Entry},
-    parcels,
+    Agent, Awaiting, Recall, Step, Work, begin, parcels,
     team_tools::{self, Open, Send, Subagent, Wait},
 };
 use crate::{
     classification::Labelled,
     conversation::{
-        MailKind, Parcel, ToolCall,
-        tool_names::{DISBAND, OPEN, SEND, STATUS, SUBAGENT, WAIT},
+        CallOutcome, MailKind, Parcel, ToolCall,
+        tool_names::{DISBAND, OPEN, RECALL, SEND, STATUS, SUBAGENT, WAIT},
     },
-    store::ConversationId,
-    team::{Denied, EventKind, TurnEnd, VOID, WaitFor},
+    team::{Denied, Detail, Entry, EventKind, TurnEnd, VOID, WaitFor},
     tools::{self, Verdict, Verified},
 };
 
+/// How much of a call its own event repeats. The model call's has all of it.
+const CALL_BYTES: usize = 2000;
 /// A member is stopped after this many replies in a row with the same calls and results.
 const MAX_REPEATS: u32 = 5;
 const INTERRUPTED: &str = "This call was interrupted by a restart, and may or may not have taken effect. \
@@ -34,19 +33,24 @@ impl Agent {
             STATUS => Ok(Made::Quietly(team_tools::status(step.team))),
             OPEN => self.open(call, step),
             DISBAND => self.disband(call, step),
+            RECALL => self.recall(call, step),
             SUBAGENT => self.start_subagent(call, step),
             _ => Ok(self.start_work_tool(call, step)),
         });
         match made {
-            Ok(Made::Quietly(text)) => self.give_result(Entry::Result { text, failed: false, saw: None }, step),
+            Ok(Made::Quietly(text)) => self.give_result(&text, result(CallOutcome::Done), minor(), step),
+            Ok(Made::Opened(opened)) => {
+                let entry = Entry::Result { outcome: CallOutcome::Done, opened, saw: None, ends_subagent: false };
+                self.give_result("", entry, minor(), step);
+            }
             Ok(Made::Otherwise) => {}
             Ok(Made::Later(work)) => {
-                self.awaiting = Some(Awaiting::Result);
+                self.awaiting = Some((Awaiting::Result, step.team.now()));
                 return Some(work);
             }
             Err(denied) => {
-                self.log_call(call, step);
-                self.deny(denied, step);
+                self.log_call(call, None, step);
+                self.deny(denied, Detail::default(), step);
             }
         }
         None
@@ -72,15 +76,45 @@ impl Agent {
 
     fn open(&self, call: &ToolCall, step: &mut Step) -> Result<Made, Denied> {
         let mail = step.team.open(self.id, &parse::<Open>(call)?.from)?;
-        Ok(Made::Quietly(Parcel::wrap(&parcels(&mail, step.team))))
+        Ok(Made::Opened(parcels(&mail, step.team)))
     }
 
-    fn disband(&self, call: &ToolCall, step: &mut Step) -> Result<Made, Denied> {
+    fn recall(&mut self, call: &ToolCall, step: &mut Step) -> Result<Made, Denied> {
+        let recall =
+            Recall::new(parse(call)?, self.subagent.is_some(), self.page_bytes(step)).map_err(Denied::Mistake)?;
+        self.log_call(call, None, step);
+        Ok(Made::Later(Work::Recall(recall)))
+    }
+
+    /// Answers the calls that the team's end left open, since none of them may be made now.
+    pub fn close_calls(&mut self, step: &mut Step) {
+        let mut ends_subagent = self.subagent.take().is_some();
+        while let Some(call) = self.own.as_ref().and_then(|own| own.pending_call()).cloned() {
+            let (outcome, text) = match call.name.as_str() {
+                DISBAND => (CallOutcome::Done, "The team ended. The creator has since reopened it."),
+                _ => (
+                    CallOutcome::Failed,
+                    "The team ended before this call did, so it may or may not have taken effect.",
+                ),
+            };
+            let entry = Entry::Result { outcome, opened: Vec::new(), saw: None, ends_subagent };
+            self.record(
+                EventKind::ToolResult,
+                text,
+                Detail { tool: tool_of(&call), entry: Some(entry), ..minor() },
+                step,
+            );
+            ends_subagent = false;
+        }
+    }
+
+    fn disband(&mut self, call: &ToolCall, step: &mut Step) -> Result<Made, Denied> {
         let spec = &step.briefing.spec;
         let finish = team_tools::finish(call, spec, step.team)?;
         match &spec.verify {
             Some(verify) if finish.success => {
-                self.log(EventKind::ToolCall, &format!("verify {}", verify.command), step);
+                let detail = Detail { tool: Some(("verify".into(), call.id.clone())), ..Detail::default() };
+                self.record(EventKind::ToolCall, &format!("verify {}", verify.command), detail, step);
                 step.team.begin_verify(&finish)?;
                 Ok(Made::Later(Work::Verify))
             }
@@ -88,13 +122,19 @@ impl Agent {
         }
     }
 
-    pub(super) fn take_verdict(&mut self, verified: Verified, step: &mut Step) {
+    pub(super) fn take_verdict(&mut self, verified: Verified, detail: Detail, step: &mut Step) {
         step.team.end_verify();
         let Some(call) = self.conversation(step).pending_call().cloned() else { return };
         // Mail may have come while it ran, so the checks are made again.
         let finish = team_tools::finish(&call, &step.briefing.spec, step.team);
         let finished = match verified {
-            Verified::Passed => finish.and_then(|finish| step.team.finish_verified(&finish)),
+            Verified::Passed(output) => {
+                // At its own level: the lead doesn't read it.
+                let detail =
+                    Detail { is_minor: true, tool: Some(("verify".into(), call.id.clone())), ..detail.clone() };
+                step.team.record(EventKind::ToolResult, self.id, output.map(Into::into), detail);
+                finish.and_then(|finish| step.team.finish_verified(&finish))
+            }
             Verified::Void => Err(Denied::Refused(VOID.into())),
             Verified::Failed(output) => {
                 let output = self.read(output, "read the output of verify", step);
@@ -109,7 +149,7 @@ impl Agent {
             }
         };
         if let Err(denied) = finished {
-            self.deny(denied, step);
+            self.deny(denied, detail, step);
         }
     }
 
@@ -119,44 +159,47 @@ impl Agent {
         if arguments.task.trim().is_empty() {
             return Err(Denied::Mistake("The task is empty.".into()));
         }
-        self.log_call(call, step);
+        self.log_call(call, None, step);
         step.team.note_work(self.id);
-        let (lane, start) = (
-            ConversationId { member: self.id.index(), is_subagent: true },
-            step.briefing.start_subagent(self.id, &groups),
-        );
-        self.subagent = Some(Conversation::begin(lane, start, step.journal));
-        self.record(Entry::Mail(Parcel::wrap(&[Parcel::new(&parent.role, MailKind::Task, &arguments.task)])), step);
+        self.subagent = Some(begin(self.id, true, step.briefing.start_subagent(self.id, &groups), step.team));
+        let task = Entry::Mail(vec![Parcel::new(&parent.role, MailKind::Task, &arguments.task)]);
+        self.record(EventKind::Delivered, &parent.role, Detail { entry: Some(task), ..minor() }, step);
         Ok(Made::Otherwise)
     }
 
     pub(super) fn end_subagent(&mut self, answer: Result<String, String>, step: &mut Step) {
-        if let Some(conversation) = self.subagent.take() {
-            conversation.discard(step.journal);
-        }
-        let (failed, Ok(text) | Err(text)) = (answer.is_err(), answer);
-        self.log(EventKind::ToolResult, &text, step);
-        self.give_result(Entry::Result { text, failed, saw: None }, step);
+        self.subagent = None;
+        let outcome = if answer.is_ok() { CallOutcome::Done } else { CallOutcome::Failed };
+        let (Ok(text) | Err(text)) = answer;
+        self.give_result(
+            &text,
+            Entry::Result { outcome, opened: Vec::new(), saw: None, ends_subagent: true },
+            Detail::default(),
+            step,
+        );
     }
 
     fn start_work_tool(&mut self, call: &ToolCall, step: &mut Step) -> Made {
-        self.log_call(call, step);
+        let has_side_effects = tools::has_side_effects(&call.name);
+        self.log_call(call, has_side_effects.then_some(Entry::Begun), step);
         step.team.note_work(self.id);
-        if tools::has_side_effects(&call.name) {
-            self.record(Entry::Begun, step);
+        if has_side_effects {
             step.team.note_change();
         }
         Made::Later(Work::Tool { call: call.clone(), seen: self.conversation(step).seen() })
     }
 
-    pub(super) fn take_outcome(&mut self, outcome: tools::Outcome, step: &mut Step) {
+    pub(super) fn take_outcome(&mut self, outcome: tools::Outcome, detail: Detail, step: &mut Step) {
         let Some(call) = self.conversation(step).pending_call().map(describe) else { return };
-        let text = self.read(outcome.output, &call, step);
-        match outcome.verdict {
-            Verdict::Refused => self.log(EventKind::Refused, text.trim_start_matches(tools::REFUSED), step),
-            Verdict::Done | Verdict::Failed => self.log(EventKind::ToolResult, &text, step),
-        }
-        self.give_result(Entry::Result { text, failed: outcome.verdict != Verdict::Done, saw: outcome.saw }, step);
+        let (text, saw) = (self.read(outcome.output, &call, step), outcome.saw);
+        let (outcome, text) = match outcome.verdict {
+            Verdict::Done => (CallOutcome::Done, &*text),
+            Verdict::Failed => (CallOutcome::Failed, &*text),
+            Verdict::Refused => (CallOutcome::Forbidden, text.trim_start_matches(tools::REFUSED)),
+        };
+        let entry = Entry::Result { outcome, opened: Vec::new(), saw, ends_subagent: false };
+        let kind = if outcome == CallOutcome::Forbidden { EventKind::Refused } else { EventKind::ToolResult };
+        self.answer(kind, text, entry, detail, step);
     }
 
     /// Unwraps a tool's output, which raises the member's taint.
@@ -166,18 +209,23 @@ impl Agent {
         step.team.read(self.id, output, &cause).unwrap_or_else(|refusal| format!("The output is withheld: {refusal}."))
     }
 
-    fn deny(&mut self, denied: Denied, step: &mut Step) {
-        let (kind, text) = match denied {
-            Denied::Mistake(text) => (EventKind::ToolResult, text),
-            Denied::Refused(text) => (EventKind::Refused, text),
+    fn deny(&mut self, denied: Denied, detail: Detail, step: &mut Step) {
+        let (kind, outcome, text) = match denied {
+            Denied::Mistake(text) => (EventKind::ToolResult, CallOutcome::Failed, text),
+            Denied::Refused(text) => (EventKind::Refused, CallOutcome::Failed, text),
+            Denied::TooEarly(text) => (EventKind::Refused, CallOutcome::TooEarly, text),
         };
-        self.log(kind, &text, step);
-        self.give_result(Entry::Result { text, failed: true, saw: None }, step);
+        self.answer(kind, &text, result(outcome), detail, step);
+    }
+
+    fn give_result(&mut self, text: &str, entry: Entry, detail: Detail, step: &mut Step) {
+        self.answer(EventKind::ToolResult, text, entry, detail, step);
     }
 
     /// Answers the pending call. After a reply's last, the turn may end.
-    fn give_result(&mut self, result: Entry, step: &mut Step) {
-        self.record(result, step);
+    fn answer(&mut self, kind: EventKind, text: &str, entry: Entry, detail: Detail, step: &mut Step) {
+        let tool = self.conversation(step).pending_call().and_then(tool_of);
+        self.record(kind, text, Detail { tool, entry: Some(entry), ..detail }, step);
         let is_owed = step.team.awaited_by(self.id).next().is_some();
         let conversation = self.conversation(step);
         if conversation.pending_call().is_some() {
@@ -194,15 +242,33 @@ impl Agent {
         }
     }
 
-    fn log_call(&self, call: &ToolCall, step: &mut Step) {
-        self.log(EventKind::ToolCall, &describe(call), step);
+    fn log_call(&mut self, call: &ToolCall, entry: Option<Entry>, step: &mut Step) {
+        let mut text = describe(call);
+        if text.len() > CALL_BYTES {
+            let left_out = text.split_off(text.floor_char_boundary(CALL_BYTES)).len();
+            text += &format!("… [{left_out} more bytes]");
+        }
+        self.record(EventKind::ToolCall, &text, Detail { tool: tool_of(call), entry, ..Detail::default() }, step);
     }
+}
+
+fn result(outcome: CallOutcome) -> Entry {
+    Entry::Result { outcome, opened: Vec::new(), saw: None, ends_subagent: false }
+}
+
+fn minor() -> Detail {
+    Detail { is_minor: true, ..Detail::default() }
+}
+
+fn tool_of(call: &ToolCall) -> Option<(String, String)> {
+    Some((call.name.clone(), call.id.clone()))
 }
 
 /// How a call was made.
 enum Made {
     /// With this result. What it did has an event of its own, if it needs one.
     Quietly(String),
+    Opened(Vec<Parcel>),
     /// It ended the team, or started a sub-agent.
     Otherwise,
     Later(Work),

@@ -1,4 +1,4 @@
-//! A conversation as a list of stored entries. This module alone keeps the rules that providers set for a history:
+//! A conversation, as the journal's entries make it. This module alone keeps the rules that providers set for a history:
 //! it only grows, and each call has its result before anything else is said.
 
 use std::{
@@ -6,54 +6,28 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    conversation::{Message, Outline, Prompt, Reply, ToolCall, ToolDef, ToolResult, estimate_tokens},
-    store::{ConversationId, HistoryWrite},
-    tools::Seen,
+    conversation::{
+        CallOutcome, Content, Message, Outline, Prompt, Reply, ToolCall, ToolDef, ToolResult, estimate_tokens,
+    },
+    team::{Entry, Seq},
+    tools::{REFUSED, Seen},
 };
 
-/// The changes to histories that the next commit has to store.
-pub type Journal = Vec<HistoryWrite>;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Entry {
-    Start(Start),
-    Mail(String),
-    Reply {
-        reply: Reply,
-        /// The size of the request that it answers, as the provider counted it.
-        prompt_tokens: Option<u64>,
-    },
-    /// The pending call has begun, and is not safe to make again.
-    Begun,
-    /// Answers the pending call.
-    Result {
-        text: String,
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        failed: bool,
-        /// A file that the member has now seen, and its version.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        saw: Option<(String, String)>,
-    },
-}
-
-/// Stored rather than built again, so that an upgrade can't change a prompt under a signature or a cache.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Start {
     pub system: Arc<str>,
     pub tools: Arc<[ToolDef]>,
     pub outline: Option<Arc<Outline>>,
-    pub seen: Arc<Seen>,
 }
 
 pub struct Conversation {
-    lane: ConversationId,
+    /// The event that holds `start`.
+    pub start_event: Seq,
     start: Start,
+    seen: Arc<Seen>,
+    carried: usize,
     messages: Vec<Arc<Message>>,
-    entries: u64,
     bytes: usize,
     /// The bytes and tokens of the last request that a provider counted.
     counted: (usize, u64),
@@ -67,73 +41,68 @@ pub struct Conversation {
 struct Round {
     /// The reply's place among the messages.
     reply: usize,
-    answered: usize,
+    /// The event of each result so far.
+    results: Vec<Seq>,
     begun: bool,
     any_failed: bool,
     fingerprint: DefaultHasher,
 }
 
 impl Conversation {
-    pub fn new(lane: ConversationId, start: Start) -> Self {
+    pub fn new(start_event: Seq, start: Start) -> Self {
         let bytes = start.size();
-        let (messages, round) = Default::default();
-        Self { lane, start, messages, entries: 1, bytes, counted: (0, 0), round, repeats: (0, 0) }
+        let (seen, messages, round) = Default::default();
+        Self { start_event, start, seen, carried: 0, messages, bytes, counted: (0, 0), round, repeats: (0, 0) }
     }
 
-    /// Starts a conversation in place of whatever the lane held.
-    pub fn begin(lane: ConversationId, start: Start, journal: &mut Journal) -> Self {
-        journal.push(HistoryWrite::Clear(lane));
-        journal.push(HistoryWrite::append(lane, 0, &Entry::Start(start.clone())));
-        Self::new(lane, start)
-    }
-
-    /// Forgets the messages, and keeps the prompt and what has been seen.
-    pub fn begin_again(&mut self, journal: &mut Journal) {
-        *self = Self::begin(self.lane, self.start.clone(), journal);
-    }
-
-    pub fn discard(self, journal: &mut Journal) {
-        journal.push(HistoryWrite::Clear(self.lane));
-    }
-
-    pub fn record(&mut self, entry: Entry, journal: &mut Journal) {
-        journal.push(HistoryWrite::append(self.lane, self.entries, &entry));
-        self.apply(entry);
-    }
-
-    pub fn apply(&mut self, entry: Entry) {
-        self.entries += 1;
+    /// Takes in the entry of the event `seq`, whose text is `text`.
+    pub fn apply(&mut self, seq: Seq, text: &str, entry: Entry) {
         match entry {
-            Entry::Start(_) => {}
-            Entry::Mail(text) => {
-                self.repeats = (0, 0);
-                self.push(Message::User(text));
+            Entry::Start { .. } => {}
+            // No file counts as read any more: the model has forgotten what was in it.
+            Entry::Restart { recall, mail, .. } => {
+                let others = self.start.tools.iter().filter(|tool| tool.name != recall.name).cloned();
+                let tools = others.chain([recall.clone()]).collect();
+                *self = Self::new(self.start_event, Start { tools, ..self.start.clone() });
+                self.carried = mail.len();
+                self.push(Message::User(Content::mail(mail)));
             }
-            Entry::Reply { reply, prompt_tokens } => {
+            Entry::Mail(mail) => {
+                self.repeats = (0, 0);
+                self.push(Message::User(Content::mail(mail)));
+            }
+            Entry::Reply { calls, cut_off, replay, prompt_tokens } => {
                 self.counted = prompt_tokens.map_or(self.counted, |tokens| (self.bytes, tokens));
                 self.round = Round { reply: self.messages.len(), ..Round::default() };
-                self.push(Message::Assistant(reply));
+                self.push(Message::Assistant(Reply { text: text.into(), calls, cut_off, replay }));
             }
             Entry::Begun => self.round.begun = true,
-            Entry::Result { text, failed, saw } => {
+            Entry::Result { outcome, opened, saw, .. } => {
                 if let Some((path, version)) = saw {
-                    Arc::make_mut(&mut self.start.seen).insert(path, version);
+                    Arc::make_mut(&mut self.seen).insert(path, version);
                 }
-                self.answer(text, failed);
+                let content = match outcome {
+                    _ if !opened.is_empty() => Content::mail(opened),
+                    CallOutcome::Forbidden => format!("{REFUSED}{text}").into(),
+                    _ => text.into(),
+                };
+                self.answer(seq, text, content, outcome);
             }
         }
     }
 
-    fn answer(&mut self, text: String, failed: bool) {
+    fn answer(&mut self, seq: Seq, text: &str, content: Content, outcome: CallOutcome) {
         let Some(call) = self.pending_call().cloned() else { return };
         let round = &mut self.round;
-        (&call.name, &call.arguments, &text).hash(&mut round.fingerprint);
-        (round.answered, round.begun, round.any_failed) = (round.answered + 1, false, round.any_failed || failed);
+        (&call.name, &call.arguments, text, Vec::from_iter(content.parcels().map(|it| it.text())))
+            .hash(&mut round.fingerprint);
+        round.results.push(seq);
+        (round.begun, round.any_failed) = (false, round.any_failed || outcome != CallOutcome::Done);
         if self.pending_call().is_none() {
             let (fingerprint, (last, count)) = (self.round.fingerprint.finish(), self.repeats);
             self.repeats = (fingerprint, if fingerprint == last { count + 1 } else { 1 });
         }
-        self.push(Message::Tool(ToolResult { call_id: call.id, name: call.name, text }));
+        self.push(Message::Tool(ToolResult { call_id: call.id, name: call.name, content, outcome }));
     }
 
     fn push(&mut self, message: Message) {
@@ -142,8 +111,22 @@ impl Conversation {
     }
 
     pub fn prompt(&self) -> Prompt {
-        let Start { system, tools, outline, .. } = self.start.clone();
-        Prompt { system, tools, outline, messages: self.messages.clone() }
+        let Start { system, tools, .. } = self.start.clone();
+        Prompt { system, tools, messages: self.messages.clone() }
+    }
+
+    /// How many parcels at its start were carried over by compaction.
+    pub fn carried_parcels(&self) -> usize {
+        self.carried
+    }
+
+    pub fn outline(&self) -> Option<&Arc<Outline>> {
+        self.start.outline.as_ref()
+    }
+
+    /// The events of the results of the latest reply's calls.
+    pub fn result_events(&self) -> &[Seq] {
+        &self.round.results
     }
 
     /// The messages up to the model's last reply, and those that it has not yet answered.
@@ -157,7 +140,7 @@ impl Conversation {
     }
 
     pub fn seen(&self) -> Arc<Seen> {
-        Arc::clone(&self.start.seen)
+        Arc::clone(&self.seen)
     }
 
     /// The calls of the latest reply.
@@ -170,7 +153,7 @@ impl Conversation {
 
     /// The first call that has no result.
     pub fn pending_call(&self) -> Option<&ToolCall> {
-        self.calls().get(self.round.answered)
+        self.calls().get(self.round.results.len())
     }
 
     pub fn pending_call_has_begun(&self) -> bool {
@@ -206,6 +189,6 @@ impl Conversation {
 impl Start {
     fn size(&self) -> usize {
         let (system, tools) = (Arc::clone(&self.system), Arc::clone(&self.tools));
-        Prompt { system, tools, messages: Vec::new(), outline: None }.size()
+        Prompt { system, tools, messages: Vec::new() }.size()
     }
 }

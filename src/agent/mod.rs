@@ -6,8 +6,11 @@
 mod briefing;
 mod calls;
 mod compaction;
+mod guided;
 mod history;
 mod prompts;
+mod recall;
+mod restore;
 mod team_tools;
 #[cfg(test)]
 mod tests;
@@ -15,15 +18,14 @@ mod tests;
 use std::sync::Arc;
 
 pub use briefing::Briefing;
-pub use history::Journal;
-use history::{Conversation, Entry};
+use history::{Conversation, Start};
+use jiff::Timestamp;
+pub use recall::Recall;
 
 use crate::{
-    classification::Text,
-    conversation::{self, MailKind, Message, Parcel, Prompt, Reply, ToolCall, estimate_tokens},
-    provider::{self, Failure, Tokens},
-    store::ConversationId,
-    team::{EventKind, Forecast, Mail, MemberId, Party, Status, Team, TurnEnd, Usage},
+    conversation::{Body, CREATOR, Parcel, Prompt, Reply, SYSTEM, ToolCall, estimate_tokens},
+    provider::{self, Completion, Failure, Tokens},
+    team::{Detail, Entry, EventKind, Forecast, Mail, MemberId, ModelCall, Party, Seq, Status, Team, TurnEnd, Usage},
     tools,
 };
 
@@ -33,9 +35,23 @@ const REPLY_ALLOWANCE: u64 = 4096;
 /// What an agent needs from the outside world. It must not start before the step that asked for it is stored.
 #[derive(Debug)]
 pub enum Work {
-    Model { prompt: Prompt, max_output_tokens: Option<u64> },
-    Tool { call: ToolCall, seen: Arc<tools::Seen> },
+    Model(ModelRequest),
+    /// Guided mode has made the reply itself. It is to be handed back as a model's.
+    Reply(Reply),
+    Recall(Recall),
+    Tool {
+        call: ToolCall,
+        seen: Arc<tools::Seen>,
+    },
     Verify,
+}
+
+#[derive(Debug)]
+pub struct ModelRequest {
+    pub prompt: Prompt,
+    /// A JSON Schema that the reply's text must fit.
+    pub format: Option<serde_json::Value>,
+    pub max_output_tokens: Option<u64>,
 }
 
 pub enum Finished {
@@ -50,7 +66,6 @@ pub enum Finished {
 pub struct Step<'a> {
     pub team: &'a mut Team,
     pub briefing: &'a Briefing,
-    pub journal: &'a mut Journal,
 }
 
 pub struct Agent {
@@ -59,13 +74,17 @@ pub struct Agent {
     own: Option<Conversation>,
     /// While `own` is in a call of `subagent`.
     subagent: Option<Conversation>,
-    awaiting: Option<Awaiting>,
+    /// With the time at which the work was asked for.
+    awaiting: Option<(Awaiting, Timestamp)>,
     context: compaction::Pressure,
+    /// The size that a request should keep to, going by those that its provider has refused.
+    learned_bytes: Option<usize>,
 }
 
-#[derive(Clone, Copy)]
 enum Awaiting {
     Reply,
+    /// To this question of guided mode.
+    Choice(Box<guided::Question>),
     Summary,
     Result,
 }
@@ -88,18 +107,12 @@ pub fn advance_all(agents: &mut [Agent], step: &mut Step, due: &mut Vec<(MemberI
 
 impl Agent {
     pub fn new(id: MemberId) -> Self {
-        Self { id, own: None, subagent: None, awaiting: None, context: compaction::Pressure::None }
+        Self { id, own: None, subagent: None, awaiting: None, context: compaction::Pressure::None, learned_bytes: None }
     }
 
-    /// Takes in the next stored entry of one of its conversations.
-    pub fn restore(&mut self, lane: ConversationId, json: &str) -> serde_json::Result<()> {
-        let conversation = if lane.is_subagent { &mut self.subagent } else { &mut self.own };
-        match (serde_json::from_str(json)?, conversation.as_mut()) {
-            (Entry::Start(start), _) => *conversation = Some(Conversation::new(lane, start)),
-            (entry, Some(conversation)) => conversation.apply(entry),
-            (_, None) => return Err(serde::de::Error::custom("a conversation has lost its start")),
-        }
-        Ok(())
+    /// What was learned of the last model doesn't hold for the next.
+    pub fn forget_model(&mut self) {
+        self.learned_bytes = None;
     }
 
     fn can_move(&self, team: &Team) -> bool {
@@ -120,24 +133,13 @@ impl Agent {
 
     /// Takes in the end of the work that [`advance_all`] last gave for this agent.
     pub fn finish(&mut self, finished: Finished, step: &mut Step) {
-        let awaited = self.awaiting.take();
+        let (awaited, since) = self.awaiting.take().unzip();
+        let milliseconds = since.map(|since| step.team.now().duration_since(since).as_millis().max(0) as u64);
+        let detail = Detail { milliseconds, ..Detail::default() };
         match finished {
-            Finished::Model(outcome) => {
-                let used = self.usage(outcome.tokens, step.briefing);
-                if matches!(outcome.result, Err(Failure::Withdrawn)) {
-                    return step.team.withdraw_call(self.id, used);
-                }
-                step.team.end_call(self.id, used);
-                match (outcome.result, awaited) {
-                    (Ok(completion), Some(Awaiting::Summary)) => self.compact(&completion.reply.text, step),
-                    (Ok(completion), _) => self.take_reply(completion.reply, completion.prompt_tokens, step),
-                    (Err(Failure::ContextFull(cause)), _) => self.overflow(&cause, step),
-                    (Err(Failure::Final(cause)), _) => self.fail(&cause, step),
-                    (Err(Failure::Withdrawn), _) => {}
-                }
-            }
-            Finished::Tool(outcome) => self.take_outcome(outcome, step),
-            Finished::Verify(verdict) => self.take_verdict(verdict, step),
+            Finished::Model(outcome) => self.end_call(outcome, awaited, detail, step),
+            Finished::Tool(outcome) => self.take_outcome(outcome, detail, step),
+            Finished::Verify(verdict) => self.take_verdict(verdict, detail, step),
             Finished::Broken(cause) => {
                 step.team.charge_lost_call(self.id);
                 self.fail(&cause, step);
@@ -145,18 +147,66 @@ impl Agent {
         }
     }
 
-    /// The conversation that the next move is in.
-    fn conversation(&mut self, step: &mut Step) -> &mut Conversation {
-        let lane = ConversationId { member: self.id.index(), is_subagent: false };
-        let begin = || Conversation::begin(lane, step.briefing.start(self.id), step.journal);
-        match &mut self.subagent {
-            Some(conversation) => conversation,
-            None => self.own.get_or_insert_with(begin),
+    fn end_call(&mut self, outcome: provider::Outcome, awaited: Option<Awaiting>, detail: Detail, step: &mut Step) {
+        let (used, model) = (self.usage(outcome.tokens, step.briefing), step.briefing.member(self.id).model.clone());
+        let is_withdrawn = matches!(outcome.result, Err(Failure::Withdrawn));
+        if is_withdrawn {
+            step.team.withdraw_call(self.id, used)
+        } else {
+            step.team.end_call(self.id, used)
+        }
+        let usage = Usage { model_calls: u64::from(!is_withdrawn), ..used };
+        let model_call = Some(ModelCall { model: model.clone(), usage, attempts: outcome.attempts });
+        let detail = Detail { is_minor: true, model_call, ..detail };
+        let result = match (outcome.result, &awaited) {
+            (Ok(Completion { reply, .. }), Some(Awaiting::Choice(question))) => {
+                let unfit = "the reply does not fit the JSON schema that was sent. Guided mode needs a server that enforces one.";
+                // What the provider counted was the question, which says nothing of the conversation's size.
+                let completion = question.interpret(reply).map(|reply| Completion { reply, prompt_tokens: None });
+                completion.ok_or_else(|| Failure::Final(format!("{model}: {unfit}")))
+            }
+            (result, _) => result,
+        };
+        match result {
+            Ok(Completion { reply, .. }) if matches!(awaited, Some(Awaiting::Summary)) => {
+                self.record(EventKind::ModelCall, &reply.text, detail, step);
+                self.take_summary(&reply, step);
+            }
+            Ok(completion) => self.take_reply(completion, detail, step),
+            Err(Failure::ContextFull(cause)) => {
+                self.record(EventKind::ModelCall, &cause, detail, step);
+                self.overflow(&cause, step);
+            }
+            Err(Failure::Final(cause)) => {
+                self.record(EventKind::ModelCall, &cause, detail, step);
+                self.fail(&cause, step);
+            }
+            Err(Failure::Withdrawn) if outcome.attempts > 0 => _ = self.record(EventKind::ModelCall, "", detail, step),
+            Err(Failure::Withdrawn) => {}
         }
     }
 
-    fn record(&mut self, entry: Entry, step: &mut Step) {
-        self.conversation(step).record(entry, step.journal);
+    /// The conversation that the next move is in.
+    fn conversation(&mut self, step: &mut Step) -> &mut Conversation {
+        match &mut self.subagent {
+            Some(conversation) => conversation,
+            None => self.own.get_or_insert_with(|| begin(self.id, false, step.briefing.start(self.id), step.team)),
+        }
+    }
+
+    /// Adds an event to the journal, and its entry to the conversation. The text may hold all that the member has read.
+    fn record(&mut self, kind: EventKind, text: &str, mut detail: Detail, step: &mut Step) -> Seq {
+        self.conversation(step);
+        let entry = detail.entry.clone();
+        for parcel in detail.entry.iter_mut().flat_map(Entry::parcels_mut) {
+            if parcel.event.is_some() && matches!(parcel.body, Body::Text(_)) {
+                parcel.body = Body::AtEvent;
+            }
+        }
+        let detail = Detail { is_subagent: self.subagent.is_some(), ..detail };
+        let seq = step.team.record(kind, self.id, step.team.subject(self.id).label(text.into()), detail);
+        entry.into_iter().for_each(|entry| self.conversation(step).apply(seq, text, entry));
+        seq
     }
 
     /// The next model call of a member whose calls all have their results, if the budget has room for it.
@@ -166,27 +216,40 @@ impl Agent {
         }
         if let Some(room) = self.room_if_full(step) {
             match self.summary_request(room, step) {
-                Some((prompt, max_tokens)) => {
-                    self.start_call(estimate_tokens(prompt.size()), Awaiting::Summary, step)?;
-                    return Some(Work::Model { prompt, max_output_tokens: Some(max_tokens) });
+                Some(request) => {
+                    self.start_call(estimate_tokens(request.prompt.size()), Awaiting::Summary, step)?;
+                    return Some(Work::Model(request));
                 }
                 None => self.compact("", step),
             }
         }
-        let tokens = self.conversation(step).tokens().saturating_add(estimate_tokens(self.unread_bytes(step.team)));
+        let free = self.free_bytes(step);
+        let unread = if self.subagent.is_some() { 0 } else { step.team.unread_bytes(self.id).min(free) };
+        let tokens = self.conversation(step).tokens().saturating_add(estimate_tokens(unread));
         self.start_call(tokens, Awaiting::Reply, step)?;
-        self.read_mail(step);
-        Some(Work::Model { prompt: self.conversation(step).prompt(), max_output_tokens: None })
-    }
+        self.read_mail(free, step);
 
-    fn unread_bytes(&self, team: &Team) -> usize {
-        if self.subagent.is_some() { 0 } else { team.unread_bytes(self.id) }
+        let info = step.briefing.model_info(self.id);
+        let conversation = self.conversation(step);
+        let prompt = conversation.prompt();
+        let outline = conversation.outline().filter(|_| info.guided);
+        Some(match outline.map(|outline| guided::next_move(&prompt, outline, &info)) {
+            None => Work::Model(ModelRequest { prompt, format: None, max_output_tokens: None }),
+            Some(guided::Move::Made(reply)) => Work::Reply(reply),
+            Some(guided::Move::Ask(question)) => {
+                let request = question.request();
+                self.awaiting = Some((Awaiting::Choice(Box::new(question)), step.team.now()));
+                Work::Model(request)
+            }
+        })
     }
 
     fn start_call(&mut self, prompt_tokens: u64, awaited: Awaiting, step: &mut Step) -> Option<()> {
         let prompt = self.usage(Tokens { input: prompt_tokens, ..Tokens::default() }, step.briefing);
         let reply = self.usage(Tokens { output: REPLY_ALLOWANCE, ..Tokens::default() }, step.briefing);
-        step.team.start_call(self.id, Forecast { prompt, reply }).then(|| self.awaiting = Some(awaited))
+        step.team
+            .start_call(self.id, Forecast { prompt, reply })
+            .then(|| self.awaiting = Some((awaited, step.team.now())))
     }
 
     fn usage(&self, tokens: Tokens, briefing: &Briefing) -> Usage {
@@ -199,35 +262,38 @@ impl Agent {
         }
     }
 
-    /// A sub-agent gets no mail: that waits for its parent.
-    fn read_mail(&mut self, step: &mut Step) {
-        let mail = if self.subagent.is_some() { Vec::new() } else { step.team.take_mail(self.id) };
+    /// Takes what fits in `free` bytes. A sub-agent gets no mail: that waits for its parent.
+    fn read_mail(&mut self, free: usize, step: &mut Step) {
+        const LEAST: usize = 256;
+        let mail = if self.subagent.is_some() { Vec::new() } else { step.team.take_mail_within(self.id, free) };
+        let mut mail = parcels(&mail, step.team);
+        // It is alone if it can't fit. Only a conversation that has been compacted has the tool to read the rest.
+        let can_recall = self.conversation(step).carried_parcels() > 0;
+        for parcel in mail.iter_mut().filter(|parcel| can_recall && parcel.text().len() > free.max(LEAST)) {
+            parcel.limit = Some(free.max(LEAST));
+        }
         if !mail.is_empty() {
-            self.record(Entry::Mail(Parcel::wrap(&parcels(&mail, step.team))), step);
+            let senders = mail.iter().map(|parcel| parcel.from.as_str()).collect::<Vec<_>>().join(", ");
+            let detail = Detail { is_minor: true, entry: Some(Entry::Mail(mail)), ..Detail::default() };
+            self.record(EventKind::Delivered, &senders, detail, step);
         }
     }
 
-    fn take_reply(&mut self, reply: Reply, prompt_tokens: Option<u64>, step: &mut Step) {
+    fn take_reply(&mut self, Completion { reply, prompt_tokens }: Completion, detail: Detail, step: &mut Step) {
         self.context = compaction::Pressure::None;
-        let has_text = !reply.text.trim().is_empty();
-        if reply.calls.is_empty() {
-            let end = match (reply.cut_off, has_text) {
-                (true, _) => TurnEnd::CutOff(&reply.text),
-                (false, true) => TurnEnd::Text(&reply.text),
-                (false, false) => TurnEnd::Empty,
-            };
-            // Providers refuse a history with a blank message, even their own.
-            if has_text {
-                self.record(Entry::Reply { reply: reply.clone(), prompt_tokens }, step);
-            }
-            return self.end_turn(end, step);
+        let Reply { text, calls, cut_off, replay } = reply;
+        let (has_text, has_calls) = (!text.trim().is_empty(), !calls.is_empty());
+        // Providers refuse a history with a blank message, even their own.
+        let entry = (has_text || has_calls).then_some(Entry::Reply { calls, cut_off, replay, prompt_tokens });
+        self.record(EventKind::ModelCall, &text, Detail { entry, ..detail }, step);
+        match (has_calls, has_text) {
+            (false, _) if cut_off => self.end_turn(TurnEnd::CutOff(&text), step),
+            (false, true) => self.end_turn(TurnEnd::Text(&text), step),
+            (false, false) => self.end_turn(TurnEnd::Empty, step),
+            (true, true) if self.subagent.is_some() => _ = self.record(EventKind::Said, &text, Detail::default(), step),
+            (true, true) => step.team.think_aloud(self.id, &text),
+            (true, false) => {}
         }
-        if has_text && self.subagent.is_some() {
-            self.log(EventKind::Said, &reply.text, step);
-        } else if has_text {
-            step.team.think_aloud(self.id, &reply.text);
-        }
-        self.record(Entry::Reply { reply, prompt_tokens }, step);
     }
 
     fn end_turn(&mut self, end: TurnEnd, step: &mut Step) {
@@ -251,39 +317,29 @@ impl Agent {
             None => step.team.fail(self.id, cause),
         }
     }
+}
 
-    /// Logs text that may hold anything that the member has read.
-    fn log(&self, kind: EventKind, text: &str, step: &mut Step) {
-        const EXCERPT_BYTES: usize = 2000;
-        let text: Text = step.team.subject(self.id).label(text.into()).clipped(EXCERPT_BYTES);
-        let text = if self.subagent.is_some() { text.prefixed("(sub-agent) ") } else { text };
-        step.team.log(kind, Some(self.id), text);
-    }
+fn begin(id: MemberId, is_subagent: bool, start: Start, team: &mut Team) -> Conversation {
+    let entry = Some(Entry::Start { tools: Arc::clone(&start.tools), outline: start.outline.clone() });
+    let detail = Detail { is_subagent, is_minor: true, entry, ..Detail::default() };
+    let system = team.subject(id).label(Arc::clone(&start.system));
+    Conversation::new(team.record(EventKind::Prompt, id, system, detail), start)
 }
 
 fn parcels(mail: &[Mail], team: &Team) -> Vec<Parcel> {
     let parcel = |mail: &Mail| {
         let from = match mail.from {
-            None => conversation::SYSTEM,
-            Some(Party::Creator) => conversation::CREATOR,
+            None => SYSTEM,
+            Some(Party::Creator) => CREATOR,
             Some(Party::Member(id)) => team.role(id),
         };
-        match &mail.content {
-            Ok(text) => Parcel::new(from, mail.kind, text),
-            Err(level) => Parcel::sealed(from, mail.kind, *level),
-        }
+        let body = mail.content.clone().map_or_else(Body::Sealed, Body::Text);
+        Parcel { from: from.into(), kind: mail.kind, body, event: mail.event, limit: None }
     };
     mail.iter().map(parcel).collect()
 }
 
-/// The parcels in a message that a model was sent.
-fn parcels_in(message: &Message) -> Vec<Parcel> {
-    match message {
-        Message::User(text) => Parcel::unwrap_all(text),
-        _ => Vec::new(),
-    }
-}
-
-fn notice(kind: MailKind, text: &str) -> Parcel {
-    Parcel::new(conversation::SYSTEM, kind, text)
+/// Who a parcel's sender is. None for the team's own notices.
+fn party(name: &str, team: &Team) -> Option<Party> {
+    if name == CREATOR { Some(Party::Creator) } else { team.charter().find(name).map(Party::Member) }
 }

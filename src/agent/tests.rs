@@ -8,10 +8,10 @@ use serde_json::json;
 use super::*;
 use crate::{
     classification::Labelled,
+    conversation::{MailKind, Message},
     provider::{Completion, ModelInfo},
     spec::TeamSpec,
-    store::HistoryWrite,
-    team::tests::team,
+    team::{Event, tests::team},
 };
 
 fn briefing(spec: TeamSpec, context_window: Option<u64>) -> Briefing {
@@ -59,9 +59,8 @@ struct World {
     briefing: Briefing,
     team: Team,
     agents: Vec<Agent>,
-    journal: Journal,
     due: Vec<(MemberId, Work)>,
-    disk: BTreeMap<(usize, bool, u64), String>,
+    disk: Vec<String>,
     calls_made: usize,
     writes: HashSet<String>,
     /// The last request of each conversation, by its member and its system prompt.
@@ -74,13 +73,13 @@ impl World {
         let (mut random, team) = (Rng::with_seed(seed), team(spec, true));
         let briefing = briefing(spec.clone(), random.bool().then_some(3000));
         let agents = team.charter().ids().map(Agent::new).collect();
-        let (journal, due, disk, calls_made, writes, last_requests, happened) = Default::default();
-        Self { random, briefing, team, agents, journal, due, disk, calls_made, writes, last_requests, happened }
+        let (due, disk, calls_made, writes, last_requests, happened) = Default::default();
+        Self { random, briefing, team, agents, due, disk, calls_made, writes, last_requests, happened }
     }
 
     fn run(&mut self) {
         loop {
-            let mut step = Step { team: &mut self.team, briefing: &self.briefing, journal: &mut self.journal };
+            let mut step = Step { team: &mut self.team, briefing: &self.briefing };
             advance_all(&mut self.agents, &mut step, &mut self.due);
             self.commit();
             if self.team.status() != Status::Running {
@@ -92,44 +91,37 @@ impl World {
             if self.random.u8(..12) == 0 {
                 self.restart();
             } else {
-                let mut step = Step { team: &mut self.team, briefing: &self.briefing, journal: &mut self.journal };
+                let mut step = Step { team: &mut self.team, briefing: &self.briefing };
                 self.agents[id.index()].finish(finished, &mut step);
             }
         }
     }
 
     fn commit(&mut self) {
-        for write in self.journal.drain(..) {
-            match write {
-                HistoryWrite::Append { lane, place, json } => {
-                    assert!(self.disk.insert((lane.member, lane.is_subagent, place), json).is_none());
-                }
-                HistoryWrite::Clear(lane) => {
-                    self.disk.retain(|(member, is_subagent, _), _| {
-                        (*member, *is_subagent) != (lane.member, lane.is_subagent)
-                    });
-                    let is_own = |system: &str| !system.contains("You are a sub-agent");
-                    self.last_requests
-                        .retain(|(id, system), _| id.index() != lane.member || is_own(system) == lane.is_subagent);
-                }
+        for event in self.team.take_events() {
+            if let (Some(Entry::Start { .. } | Entry::Restart { .. }), Some(detail)) = (event.entry(), &event.detail) {
+                let is_same = |system: &str| system.contains("You are a sub-agent") == detail.is_subagent;
+                self.last_requests.retain(|(id, system), _| Some(*id) != event.member || !is_same(system));
             }
+            self.happened.extend((event.kind == EventKind::Compacted).then_some("compacted"));
+            self.disk.push(crate::store::json(&event));
         }
-        let events = self.team.take_events();
-        self.happened.extend(events.iter().any(|event| event.kind == EventKind::Compacted).then_some("compacted"));
     }
 
     fn restart(&mut self) {
         self.due.clear();
         self.team.charge_lost_calls();
         self.agents = self.team.charter().ids().map(Agent::new).collect();
-        for (&(member, is_subagent, _), json) in &self.disk {
-            self.agents[member].restore(ConversationId { member, is_subagent }, json).unwrap();
+        let lookup = |seq: Seq| serde_json::from_str::<Event>(&self.disk[seq as usize - 1]).ok();
+        for event in (1..=self.disk.len() as Seq).filter_map(lookup) {
+            let Some(id) = event.member else { continue };
+            self.agents[id.index()].restore(event, self.team.subject(id), &lookup).unwrap();
         }
     }
 
     fn work(&mut self, id: MemberId, work: Work) -> Finished {
         match work {
-            Work::Model { prompt, .. } => {
+            Work::Model(ModelRequest { prompt, .. }) => {
                 self.check(id, &prompt);
                 let result = match self.random.u8(..30) {
                     0 => Err(Failure::ContextFull("too long".into())),
@@ -137,14 +129,14 @@ impl World {
                     2 if id != self.team.lead() => Err(Failure::Final("no".into())),
                     _ => Ok(Completion { reply: self.reply(), prompt_tokens: None }),
                 };
-                Finished::Model(provider::Outcome { tokens: Tokens::default(), result })
+                Finished::Model(provider::Outcome { tokens: Tokens::default(), attempts: 1, result })
             }
             Work::Tool { call, .. } => {
                 assert!(call.name != "write_file" || self.writes.insert(call.id), "a write was made twice");
                 let output = Labelled::public("line\n".repeat(self.random.usize(1..600)));
                 Finished::Tool(tools::Outcome { output, verdict: tools::Verdict::Done, saw: None })
             }
-            Work::Verify => unreachable!(),
+            Work::Verify | Work::Reply(_) | Work::Recall(_) => unreachable!(),
         }
     }
 
@@ -173,10 +165,10 @@ impl World {
             match &**message {
                 Message::Tool(result) => {
                     assert_eq!(unanswered.pop_front(), Some(&result.call_id), "a result has no call");
-                    self.happened.extend(result.text.contains("interrupted").then_some("interrupted"));
+                    self.happened.extend(result.content.render().contains("interrupted").then_some("interrupted"));
                 }
                 _ if !unanswered.is_empty() => panic!("a call has no result"),
-                Message::User(text) => assert!(!text.trim().is_empty()),
+                Message::User(text) => assert!(!text.render().trim().is_empty()),
                 Message::Assistant(reply) => {
                     assert!(!reply.text.trim().is_empty() || !reply.calls.is_empty());
                     unanswered.extend(reply.calls.iter().map(|call| &call.id));
@@ -191,9 +183,15 @@ impl World {
         let is_subagent = prompt.system.contains("You are a sub-agent");
         self.happened.extend(is_subagent.then_some("sub-agent"));
         if is_subagent || id == self.team.lead() {
-            let task = parcels_in(&prompt.messages[0]).remove(0);
+            let Message::User(first) = &*prompt.messages[0] else { panic!("no mail comes first") };
+            let tasks = prompt
+                .messages
+                .iter()
+                .take(2)
+                .flat_map(|it| if let Message::User(mail) = &**it { mail } else { first }.parcels());
+            let task = tasks.into_iter().find(|parcel| parcel.kind == MailKind::Task).expect("the task is lost");
             assert_eq!(
-                (task.kind, task.body()),
+                (task.kind, task.text()),
                 (MailKind::Task, if is_subagent { "Look." } else { "Count the otters." })
             );
         }

@@ -217,6 +217,10 @@ impl Ledger {
             drift.insert(path.clone(), seen);
             if !self.is_the_teams(now) {
                 changes.entry(path.clone()).and_modify(|change| change.is_overtaken = true);
+                // As after an `undo`.
+                if changes.get(path).is_some_and(|change| are_same(change.before.as_ref(), now)) {
+                    changes.remove(path);
+                }
                 continue;
             }
             // Once the user has changed a file, it is their version that `undo` goes back to.

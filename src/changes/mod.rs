@@ -21,6 +21,7 @@ mod repoint;
 mod worktree;
 
 mod closing;
+mod reopening;
 mod verifying;
 
 use std::{

@@ -45,6 +45,11 @@ impl Subject {
         self.ceiling
     }
 
+    /// With no higher a ceiling than this. `None` if it has read more already.
+    pub fn limited_to(self, ceiling: Level) -> Option<Self> {
+        (self.taint <= ceiling).then(|| Self { ceiling: self.ceiling.min(ceiling), ..self })
+    }
+
     /// Whether data of this level can be shown without raising the taint.
     pub fn knows(self, level: Level) -> bool {
         level <= self.taint

@@ -181,7 +181,7 @@ async fn greet(model: Model) -> std::result::Result<(), String> {
     let listener = spoke.clone();
     let messages = vec![Arc::new(Message::User("Say OK.".into()))];
     let call = Call {
-        prompt: Prompt { system: "Answer in one word.".into(), tools: Arc::new([]), messages, outline: None },
+        prompt: Prompt { system: "Answer in one word.".into(), tools: Arc::new([]), messages },
         format: None,
         max_output_tokens: None,
         withdraw: CancellationToken::new(),

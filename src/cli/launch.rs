@@ -25,7 +25,7 @@ pub async fn new_team(args: LaunchArgs, by_run: bool, context: &Context) -> Resu
         ));
     }
     let overrides = Overrides { task: args.task, model: args.model, ollama_model: None };
-    let Launch { mut spec, model_note, warnings } =
+    let Launch { mut spec, model_settings, model_note, warnings } =
         launch::prepare(&read_spec(&args.spec, context)?, &surroundings(context)?, overrides).await?;
     if !warnings.is_empty() {
         context.output.diagnostics(&warnings.to_string());
@@ -38,7 +38,13 @@ pub async fn new_team(args: LaunchArgs, by_run: bool, context: &Context) -> Resu
     if let Some(setup) = &spec.setup {
         context.output.note(&format!("Setup: {}", text::clipped(&setup.command, 200)));
     }
-    Ok(NewTeam { spec, by_run, key: args.key, worktree: args.worktree.then_some(NewWorktree { from: args.from }) })
+    Ok(NewTeam {
+        spec,
+        model_settings,
+        by_run,
+        key: args.key,
+        worktree: args.worktree.then_some(NewWorktree { from: args.from }),
+    })
 }
 
 pub fn read_spec(path: &Path, context: &Context) -> Result<Source> {

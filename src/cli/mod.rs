@@ -104,6 +104,7 @@ fn dispatch_team(command: TeamCommand, context: &Context) -> Result<Exit> {
         TeamCommand::Wait(args) => block_on(wait::run(args, context)),
         TeamCommand::Pause(args) => block_on(steer::pause(args, context)),
         TeamCommand::Resume(args) => block_on(steer::resume(args, context)),
+        TeamCommand::Continue(args) => block_on(run::reopen(args, context)),
         TeamCommand::Disband(args) => block_on(steer::disband(args, context)),
         TeamCommand::Diff(args) => block_on(changes::diff(args, context)),
         TeamCommand::Undo(args) => block_on(changes::undo(args, context)),

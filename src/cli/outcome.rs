@@ -28,8 +28,7 @@ pub fn report(team: &TeamView, args: OutcomeArgs, output: &Output) -> Result<Exi
         output.note(&format!("To go on: {} && {PROGRAM} wait {}", resume_command(team), short_id(team)));
     }
     if team.reason_code == Some(ReasonCode::LeadFailed) {
-        // `resume` takes a new key, but not a new spec.
-        output.note(&format!("To change its model or address: {PROGRAM} disband {}, and start anew", short_id(team)));
+        output.note(&format!("To change its model: {PROGRAM} resume {} --model [ROLE=]PROVIDER/MODEL", short_id(team)));
     }
     output.tell(&last_line(team, output));
     Ok(match team.status {

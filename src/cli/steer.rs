@@ -5,7 +5,7 @@ use std::{io::Read, time::Duration};
 use serde_json::json;
 
 use super::{
-    arguments::{DisbandArgs, Json, MessageArgs, PauseArgs, ResumeArgs},
+    arguments::{DisbandArgs, Json, MessageArgs, PauseArgs, ResumeArgs, SwitchArgs},
     context::Context,
     error::{Error, Exit, Result},
     outcome,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     protocol::{BudgetChange, Command, ReasonCode, TeamView},
-    spec::MAX_TEXT_BYTES,
+    spec::{MAX_TEXT_BYTES, ModelChange, Source},
 };
 
 pub async fn message(args: MessageArgs, context: &Context) -> Result<Exit> {
@@ -45,7 +45,11 @@ pub async fn pause(args: PauseArgs, context: &Context) -> Result<Exit> {
 pub async fn resume(args: ResumeArgs, context: &Context) -> Result<Exit> {
     let ResumeArgs { max_model_calls, max_tokens, max_cost_usd, .. } = args;
     let message = args.message.map(|text| text_or_stdin(text, context)).transpose()?;
-    let command = Command::Resume { message, budget: BudgetChange { max_model_calls, max_tokens, max_cost_usd } };
+    let command = Command::Resume {
+        models: model_change(args.switch, context)?,
+        message,
+        budget: BudgetChange { max_model_calls, max_tokens, max_cost_usd },
+    };
     print_team(&carry_out(&args.team.name, command, context).await?, args.format, context)
 }
 
@@ -71,7 +75,12 @@ fn print_team(team: &TeamView, format: Json, context: &Context) -> Result<Exit> 
     Ok(Exit::Done)
 }
 
-fn text_or_stdin(text: String, context: &Context) -> Result<String> {
+pub fn model_change(switch: SwitchArgs, context: &Context) -> Result<ModelChange> {
+    let config = Source::read_optional(&context.home.config_file())?;
+    ModelChange::new(switch.model, config.as_ref()).map_err(Error::usage)
+}
+
+pub fn text_or_stdin(text: String, context: &Context) -> Result<String> {
     if text != "-" {
         return Ok(text);
     }

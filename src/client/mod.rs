@@ -19,6 +19,7 @@ use crate::{
         Caller, Command, Created, DaemonView, Diff, Done, Error, EventKind, Follow, NewTeam, Pruned, Request, TeamView,
         UndoView, Until, Update,
     },
+    spec::ModelChange,
 };
 
 #[derive(Clone)]
@@ -44,6 +45,11 @@ impl Client {
 
     pub async fn command(&self, team: &str, command: Command) -> Result<Done, Error> {
         self.ask(Request::Command { id: Uuid::new_v4(), team: team.into(), command }).await
+    }
+
+    /// Reopens an ended team with a new request. A `run` is expected to follow it.
+    pub async fn reopen(&self, team: &str, text: String, models: ModelChange) -> Result<Done, Error> {
+        self.ask(Request::Continue { id: Uuid::new_v4(), team: team.into(), text, models }).await
     }
 
     /// Waits for the answer to a message. Fails if none can come.

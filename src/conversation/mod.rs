@@ -1,13 +1,17 @@
 //! What a model is told and what it says, in a form that belongs to no provider. These types are stored.
 
+mod content;
 mod parcel;
 pub mod tool_names;
 
 use std::sync::Arc;
 
-pub use parcel::{CREATOR, MailKind, Parcel, SYSTEM};
+pub use content::{Content, Part};
+pub use parcel::{Body, CREATOR, MailKind, Parcel, SYSTEM};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
+
+const MINTED_ID_LENGTH: usize = 9;
 
 /// A tool as a model sees it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,12 +63,30 @@ impl ToolCall {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ToolResult {
     pub call_id: String,
     pub name: String,
     /// Never blank.
-    pub text: String,
+    pub content: Content,
+    pub outcome: CallOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallOutcome {
+    Done,
+    /// A bad call, a missing file, a command that failed, or a result that the team's rules turned down.
+    Failed,
+    /// Classification or confinement forbade a work tool's call.
+    Forbidden,
+    /// The lead wanted to finish while work was still out.
+    TooEarly,
+}
+
+/// Every provider takes one of this form.
+pub fn mint_call_id() -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(MINTED_ID_LENGTH).collect()
 }
 
 /// One whole answer of a model.
@@ -81,11 +103,11 @@ pub struct Reply {
     pub replay: Option<Box<RawValue>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// Never blank: see [`Parcel::wrap`]. May follow tool results or another user message.
-    User(String),
+    /// Never blank. May follow tool results or another user message.
+    User(Content),
     /// Has a call, or text that is not blank.
     Assistant(Reply),
     Tool(ToolResult),
@@ -97,8 +119,6 @@ pub struct Prompt {
     pub system: Arc<str>,
     pub tools: Arc<[ToolDef]>,
     pub messages: Vec<Arc<Message>>,
-    /// For a model in guided mode. Without one, even such a model is sent the prompt as it is.
-    pub outline: Option<Arc<Outline>>,
 }
 
 /// The facts behind a system prompt, from which guided mode writes its own few lines.
@@ -136,9 +156,9 @@ impl Message {
         let call_size = |call: &ToolCall| call.name.len() + call.arguments.len() + FRAMING;
         FRAMING
             + match self {
-                Self::User(text) => text.len(),
+                Self::User(content) => content.size(),
                 Self::Assistant(reply) => reply.text.len() + reply.calls.iter().map(call_size).sum::<usize>(),
-                Self::Tool(result) => result.text.len(),
+                Self::Tool(result) => result.content.size(),
             }
     }
 }

@@ -5,6 +5,7 @@ pub const WAIT: &str = "wait";
 pub const STATUS: &str = "team_status";
 pub const DISBAND: &str = "team_disband";
 pub const OPEN: &str = "open_message";
+pub const RECALL: &str = "recall";
 pub const SUBAGENT: &str = "subagent";
 
 pub const READ: &str = "read_file";

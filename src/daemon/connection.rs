@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::{
     create, files, follow, queries,
     registry::{Found, Registry},
+    reopen,
     runner::TeamRequest,
     services::{Services, ShutdownReason, explain},
     socket::{self, Socket, Unserved},
@@ -89,6 +90,11 @@ async fn answer(registry: &Rc<Registry>, submission: Submission, socket: &mut So
         }
         Request::Command { id, team, command } => {
             give(socket.during(carry_out(registry, id, &team, command, caller)).await?, socket).await
+        }
+        Request::Continue { id, team, text, models } => {
+            let reopened =
+                services.work.track_future(Box::pin(reopen::reopen(registry, id, &team, &text, &models, &caller)));
+            give(socket.during(reopened).await?, socket).await
         }
         Request::Status { team } => give(registry.find(&team)?.view(caller.clearance), socket).await,
         Request::List { all } => {

@@ -1,6 +1,6 @@
 //! `create`: everything that can be found wrong is found before the team exists.
 
-use std::{collections::BTreeMap, io, path::PathBuf, rc::Rc, sync::Arc};
+use std::{io, path::PathBuf, rc::Rc, sync::Arc};
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::{
     files,
     key::Fingerprint,
-    plan::{Plan, Variables},
+    plan::{Plan, Variables, inspect},
     registry::{Found, Registry},
     runner::{Runner, TeamRequest, changes, remove_folder, scratch_folder, toolbox},
     services::Services,
@@ -23,7 +23,6 @@ use crate::{
     git::Git,
     jobs::off_thread,
     protocol::{Caller, Created, Error, NewTeam},
-    provider::ModelInfo,
     spec::TeamSpec,
     store::{self, Key, Row},
     team::{Charter, Team},
@@ -61,8 +60,8 @@ pub async fn create(
         return socket.during(take_up(registry, row, differing, &new, caller)).await;
     }
 
-    let NewTeam { mut spec, by_run, .. } = new;
-    let model_info = socket.while_wanted(inspect(services, &spec, &environment)).await??;
+    let NewTeam { mut spec, model_settings, by_run, .. } = new;
+    let model_info = socket.while_wanted(inspect(&services.providers, &spec, &environment)).await??;
     let (worktree, early_notes) = match start {
         Some(start) => socket.during(check_out(services, id, start, &mut spec, &environment)).await?,
         None => (None, Vec::new()),
@@ -90,7 +89,8 @@ pub async fn create(
         (charter.by_run, charter.branch) = (by_run, worktree.as_ref().map(|worktree| worktree.branch.clone()));
         charter.origin = worktree.as_ref().and_then(Worktree::origin);
         let team = Team::new(Arc::new(charter), &briefing.spec);
-        let (plan, changes) = (Rc::new(Plan { briefing, worktree }), Arc::clone(&changes));
+        let (plan, changes) =
+            (Rc::new(Plan { briefing, worktree, model_settings: Some(model_settings) }), Arc::clone(&changes));
         Ok((
             socket.during(Runner::found(services, registry.next_row(), team, plan, changes, variables, key)).await?,
             notes,
@@ -157,25 +157,6 @@ async fn take_up(
         }
     }
     Ok(Created { team: team.view(caller.clearance), taken_up: true, notes: Vec::new() })
-}
-
-async fn inspect(
-    services: &Services,
-    spec: &TeamSpec,
-    environment: &Environment,
-) -> Result<BTreeMap<String, ModelInfo>, Error> {
-    let mut all = BTreeMap::new();
-    for (name, model) in &spec.models {
-        let model_info = services.providers.inspect(model, environment).await.map_err(Error::failed)?;
-        if spec.budget.needs_prices && model_info.price.is_none() {
-            return Err(Error::usage(format!(
-                "max_cost_usd can't be kept, as the price of {name} is unknown; set usd_per_million_tokens under \
-                 [models.{name:?}], or use max_tokens"
-            )));
-        }
-        all.insert(name.clone(), model_info);
-    }
-    Ok(all)
 }
 
 /// Moves the spec's workspace to a new worktree.

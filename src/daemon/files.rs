@@ -80,7 +80,7 @@ pub async fn undo(registry: &Registry, id: Uuid, team: &str, force: bool, caller
             "{name} had a worktree, so your files are as they were; its changes are on {branch}"
         )));
     }
-    let _alone = registry.undoing.lock().await;
+    let _alone = registry.reviving.lock().await;
     let aside = changes::kept_folder(&state, charter.id).join(format!("undo-{:08x}", id.as_fields().0));
     let clearance = caller.clearance;
     let undone = off_thread(move |stop| {

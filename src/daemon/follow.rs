@@ -16,7 +16,7 @@ use super::{
 use crate::{
     classification::Clearance,
     protocol::{Caller, Error, Follow, Frame, TeamView, Until, Update},
-    store::{self, Row},
+    store::Row,
     team::{MemberId, Seq, Status, Team},
 };
 
@@ -125,15 +125,12 @@ impl Follower<'_> {
 
     async fn send_events(&mut self, team: &Team, socket: &mut Socket) -> Result<(), Unserved> {
         while let Some(sent) = self.sent.filter(|sent| *sent < team.last_seq()) {
-            let page = self.services.read(|store| {
-                let page = store.events(self.row, sent, team.last_seq())?;
-                let is_whole = page.iter().zip(sent + 1..).all(|(event, seq)| event.seq == seq) && !page.is_empty();
-                if is_whole { Ok(page) } else { Err(store::Error::Damaged("some events are missing".into())) }
-            })?;
-            self.sent = Some(sent + page.len() as Seq);
+            let full = self.follow.full;
+            let (page, reached) = self.services.read(|store| store.events(self.row, sent, team.last_seq(), full))?;
+            self.sent = Some(reached);
             let wanted =
                 page.into_iter().filter(|event| self.role.is_none() || [event.member, event.to].contains(&self.role));
-            let events: Vec<_> = wanted.map(|event| views::event(event, team, self.clearance)).collect();
+            let events: Vec<_> = wanted.map(|event| views::event(event, team, self.clearance, full)).collect();
             if !events.is_empty() {
                 send(Update::Events(events), socket).await?;
             }

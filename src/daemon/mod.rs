@@ -9,6 +9,7 @@ mod files;
 mod follow;
 mod key;
 mod queries;
+mod reopen;
 mod socket;
 
 // The teams.

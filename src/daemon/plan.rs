@@ -1,14 +1,66 @@
 //! What a team needs in order to run, beyond its state.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{agent::Briefing, changes::Worktree, environment::Environment, spec::TeamSpec, store};
+use crate::{
+    agent::Briefing,
+    changes::Worktree,
+    environment::Environment,
+    protocol::Error,
+    provider::{ModelInfo, Providers},
+    spec::{ModelChange, ModelSettings, TeamSpec},
+    store,
+};
 
-/// Fixed when the team is created, and stored with it.
-#[derive(Serialize, Deserialize)]
+/// Stored with the team.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub briefing: Briefing,
     pub worktree: Option<Worktree>,
+    #[serde(default)]
+    pub model_settings: Option<ModelSettings>,
+}
+
+impl Plan {
+    /// With the models that a command asks for. `None` if they are the same.
+    pub async fn with_models(
+        &self,
+        change: &ModelChange,
+        held: &Variables,
+        offered: &Environment,
+        providers: &Providers,
+    ) -> Result<Option<Self>, Error> {
+        let revised = change.apply(&self.briefing.spec, self.model_settings.as_ref(), offered).map_err(Error::usage)?;
+        let Some((spec, model_settings)) = revised else { return Ok(None) };
+        let model_info = inspect(providers, &spec, held.renewed(&spec, offered).environment()).await?;
+        let briefing = Briefing { spec: spec.into(), model_info, ..self.briefing.clone() };
+        Ok(Some(Self { briefing, worktree: self.worktree.clone(), model_settings }))
+    }
+
+    pub fn has_price(&self, model: &str) -> bool {
+        self.briefing.model_info.get(model).is_some_and(|info| info.price.is_some())
+    }
+}
+
+pub async fn inspect(
+    providers: &Providers,
+    spec: &TeamSpec,
+    environment: &Environment,
+) -> Result<BTreeMap<String, ModelInfo>, Error> {
+    let mut all = BTreeMap::new();
+    for (name, model) in &spec.models {
+        let model_info = providers.inspect(model, environment).await.map_err(Error::failed)?;
+        if spec.budget.needs_prices && model_info.price.is_none() {
+            return Err(Error::usage(format!(
+                "max_cost_usd can't be kept, as the price of {name} is unknown; set usd_per_million_tokens under \
+                 [models.{name:?}], or use max_tokens"
+            )));
+        }
+        all.insert(name.clone(), model_info);
+    }
+    Ok(all)
 }
 
 /// The variables that a team took from the command that created or last resumed it.

@@ -38,8 +38,8 @@ pub struct Registry {
     last_row: Cell<Row>,
     /// A lock for each creator's key that a `create` is busy with.
     keys: RefCell<HashMap<SessionKey, Weak<Mutex<()>>>>,
-    /// Held by the `undo` that is under way.
-    pub undoing: Mutex<()>,
+    /// Held while an ended team is undone or continued.
+    pub reviving: Mutex<()>,
 }
 
 pub enum Found {
@@ -59,9 +59,9 @@ impl Found {
 impl Registry {
     /// Starts a task for each team that is not closed. One that can't be read doesn't hold up the others.
     pub fn load(services: &Rc<Services>) -> Result<Rc<Self>, Error> {
-        let (open, broken, keys, undoing) = Default::default();
+        let (open, broken, keys, reviving) = Default::default();
         let last_row = Cell::new(services.read(|store| store.last_row())?);
-        let registry = Rc::new(Self { services: Rc::clone(services), open, broken, last_row, keys, undoing });
+        let registry = Rc::new(Self { services: Rc::clone(services), open, broken, last_row, keys, reviving });
         let teams = services.read(|store| store.open_teams())?;
         for team in &teams {
             match Runner::load(services, team.row) {

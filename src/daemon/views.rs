@@ -5,8 +5,10 @@ use std::time::Duration;
 use super::activity::Activity;
 use crate::{
     classification::{Clearance, Text},
-    protocol::{BudgetView, ChangeView, Error, EventView, MemberView, TeamView, UsageView},
-    team::{ChangedFile, Event, MemberId, MemberStatus, Phase, ReasonCode, Status, Team, Usage},
+    protocol::{BudgetView, ChangeView, DetailView, Error, EventView, MemberView, TeamView, UsageView},
+    team::{
+        ChangedFile, Entry, Event, EventKind, MemberId, MemberStatus, ModelCall, Phase, ReasonCode, Status, Team, Usage,
+    },
 };
 
 /// How much of each member's last output a view has. `logs` has all of it.
@@ -97,8 +99,22 @@ fn member(team: &Team, id: MemberId, activity: Option<&Activity>, status: Status
     }
 }
 
-pub fn event(event: Event, team: &Team, clearance: Clearance) -> EventView {
-    let role = |id| team.role(id).to_owned();
+pub fn event(event: Event, team: &Team, clearance: Clearance, full: bool) -> EventView {
+    let (role, detail) = (|id| team.role(id).to_owned(), event.detail.map(|detail| *detail).unwrap_or_default());
+    let (is_shown, mut words) = (clearance.covers(event.text.level()), text(&event.text, clearance));
+    if let (Some(Entry::Reply { calls, .. }), true) = (&detail.entry, is_shown) {
+        let calls = calls.iter().map(|call| format!("{} {}", call.name, call.arguments));
+        words = Some(words).filter(|words| !words.is_empty()).into_iter().chain(calls).collect::<Vec<_>>().join("\n");
+    }
+    if !full && matches!(event.kind, EventKind::ToolResult | EventKind::Refused) {
+        words = both_ends(words);
+    }
+    // A model makes up the name and the id.
+    let (tool, call_id) = detail.tool.filter(|_| is_shown).unzip();
+    let is_priced = |call: &ModelCall| {
+        call.usage.cost_usd > 0.0 || event.member.is_some_and(|id| team.charter().seat(id).has_price)
+    };
+    let call = detail.model_call.as_ref();
     EventView {
         seq: event.seq,
         at: event.at,
@@ -106,8 +122,29 @@ pub fn event(event: Event, team: &Team, clearance: Clearance) -> EventView {
         role: event.member.map(role),
         to: event.to.map(role),
         level: event.text.level(),
-        text: text(&event.text, clearance),
+        text: if detail.is_subagent && is_shown { format!("(sub-agent) {words}") } else { words },
         answers: event.answers,
+        detail: DetailView {
+            tool,
+            call_id,
+            duration_ms: detail.milliseconds,
+            model: call.map(|call| call.model.clone()),
+            usage: call.map(|call| usage(call.usage, is_priced(call))),
+            attempts: call.map(|call| call.attempts),
+        },
+    }
+}
+
+/// The end matters as much: it is where a command says why it failed.
+fn both_ends(text: String) -> String {
+    const END_BYTES: usize = 1000;
+    let (head, tail) =
+        (text.floor_char_boundary(END_BYTES), text.ceil_char_boundary(text.len().saturating_sub(END_BYTES)));
+    match tail.checked_sub(head).filter(|left_out| *left_out > END_BYTES / 10) {
+        Some(left_out) => {
+            format!("{}\n[… {left_out} bytes left out; --full shows them …]\n{}", &text[..head], &text[tail..])
+        }
+        None => text,
     }
 }
 

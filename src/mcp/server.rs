@@ -50,7 +50,13 @@ impl Server {
         Its model calls are paid for by the user. Then call team_wait for the result.")]
     async fn team_create(&self, Parameters(team): Parameters<arguments::Create>) -> Answer {
         let launch = self.bounds.prepare(team).await?;
-        let new_team = NewTeam { spec: launch.spec, by_run: false, key: None, worktree: None };
+        let new_team = NewTeam {
+            spec: launch.spec,
+            model_settings: launch.model_settings,
+            by_run: false,
+            key: None,
+            worktree: None,
+        };
         let created = self.client.create(new_team).await.map_err(message)?;
         self.made_here.lock().await.insert(created.team.team_id);
         answer(&created.team, [launch.model_note].into_iter().chain(launch.warnings.sentences()).chain(created.notes))

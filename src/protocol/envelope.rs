@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Caller, Command, Error, Follow, NewTeam};
+use crate::spec::ModelChange;
 
 /// The longest request: all of a team's inputs, at JSON's worst.
 pub const MAX_REQUEST_BYTES: usize = 128 << 20;
@@ -41,6 +42,12 @@ pub enum Request {
         id: Uuid,
         team: String,
         command: Command,
+    },
+    Continue {
+        id: Uuid,
+        team: String,
+        text: String,
+        models: ModelChange,
     },
     Status {
         team: String,

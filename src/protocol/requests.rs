@@ -9,7 +9,7 @@ use super::{BudgetChange, EventView, TeamView};
 use crate::{
     classification::{Clearance, Level},
     environment::Environment,
-    spec::TeamSpec,
+    spec::{ModelChange, ModelSettings, TeamSpec},
 };
 
 /// Who asks.
@@ -24,6 +24,7 @@ pub struct Caller {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewTeam {
     pub spec: TeamSpec,
+    pub model_settings: ModelSettings,
     /// A `run` will follow the team with [`Follow::attach`]: it pauses without one, and ends if it stalls.
     pub by_run: bool,
     pub key: Option<String>,
@@ -57,6 +58,7 @@ pub enum Command {
     Resume {
         message: Option<String>,
         budget: BudgetChange,
+        models: ModelChange,
     },
     Disband {
         reason: Option<String>,
@@ -81,6 +83,8 @@ pub struct Follow {
     pub until: Until,
     /// Send the events after this `seq`; 0 is all of them.
     pub events_after: Option<u64>,
+    /// All events, uncut.
+    pub full: bool,
     /// Only events from or to this role.
     pub role: Option<String>,
     /// Send the team whenever it changes, not only at the end.

@@ -1,13 +1,12 @@
 //! Models: five wire formats behind one call, and one policy for every kind of error.
 //!
 //! A call goes down this list: `model` retries, `throttle` admits, `attempt` sends and reads, `wire` speaks the format,
-//! and `errors` says what a failure means. For a small model, `guided` first rewrites the call.
+//! and `errors` says what a failure means.
 
 mod attempt;
 mod catalogue;
 mod endpoint;
 mod errors;
-mod guided;
 mod model;
 mod ollama;
 mod throttle;
@@ -110,6 +109,7 @@ pub enum Progress<'a> {
 pub struct Outcome {
     /// Over all attempts that a provider may bill; estimated where it didn't say.
     pub tokens: Tokens,
+    pub attempts: u32,
     pub result: Result<Completion, Failure>,
 }
 

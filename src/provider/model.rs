@@ -12,7 +12,6 @@ use super::{
     attempt::Attempt,
     endpoint::Endpoint,
     errors::{AttemptError, Class},
-    guided::{self, Move},
     lock,
     throttle::{Throttle, backoff},
     wire::{Encoder, Wire},
@@ -22,7 +21,7 @@ use crate::{conversation::Message, spec::ModelSpec};
 /// An endpoint that has never answered is more likely a mistake than an outage: it gets few retries, and no late ones.
 const UNPROVEN_RETRIES: u32 = 2;
 const UNPROVEN_PATIENCE: Duration = Duration::from_secs(10);
-/// The longest that a `retry-after` on a passing error is obeyed.
+/// The longest that a `retry-after` on a transient error is obeyed.
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(60);
 
 /// A model, for one conversation at a time. Clones share the conversation as it was last encoded.
@@ -32,7 +31,6 @@ pub struct Model(Arc<Shared>);
 struct Shared {
     endpoint: Endpoint,
     throttle: Arc<Throttle>,
-    info: ModelInfo,
     wire: Wire,
     encoder: Mutex<Encoder>,
 }
@@ -45,40 +43,18 @@ impl Model {
         throttle: Arc<Throttle>,
     ) -> Result<Self, String> {
         let wire = Wire::new(spec, info)?;
-        Ok(Self(Arc::new(Shared { endpoint, throttle, info: *info, wire, encoder: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { endpoint, throttle, wire, encoder: Mutex::default() })))
     }
 
     /// Makes one model call, with as many attempts as the policy allows. Dropping the future ends it.
     pub async fn complete(&self, call: Call) -> Outcome {
-        let mut tokens = Tokens::default();
+        let (mut tokens, mut attempts) = (Tokens::default(), 0);
         // Boxed, so that the task of a member that is not calling doesn't hold room for a call.
-        let result = Box::pin(self.guide(call, &mut tokens)).await;
-        Outcome { tokens, result }
+        let result = Box::pin(self.attempts(&call, &mut tokens, &mut attempts)).await;
+        Outcome { tokens, attempts, result }
     }
 
-    async fn guide(&self, mut call: Call, tokens: &mut Tokens) -> Result<Completion, Failure> {
-        let next = call.prompt.outline.as_ref().map(|outline| guided::next_move(&call.prompt, outline, &self.0.info));
-        let question = match next {
-            Some(Move::Made(reply)) => return Ok(Completion { reply, prompt_tokens: None }),
-            Some(Move::Ask(question)) => {
-                call = question.put(call);
-                Some(question)
-            }
-            None => None,
-        };
-        let completion = self.attempts(&call, tokens).await?;
-        let Some(question) = question else { return Ok(completion) };
-        let reply = question.interpret(completion.reply).ok_or_else(|| {
-            Failure::Final(format!(
-                "{}: the reply does not fit the JSON schema that was sent. Guided mode needs a server that enforces one.",
-                self.0.endpoint.spec.name
-            ))
-        })?;
-        // What the provider counted was the question, which says nothing of the conversation's size.
-        Ok(Completion { reply, prompt_tokens: None })
-    }
-
-    async fn attempts(&self, call: &Call, tokens: &mut Tokens) -> Result<Completion, Failure> {
+    async fn attempts(&self, call: &Call, tokens: &mut Tokens, attempts: &mut u32) -> Result<Completion, Failure> {
         let Shared { endpoint, throttle, wire, encoder, .. } = &*self.0;
         let mut retries = 0;
         let mut first_start = None;
@@ -88,6 +64,7 @@ impl Model {
                 Failure::Final(format!("The request to {} could not be written: {cause}", endpoint.spec.name))
             })?;
             let started = *first_start.get_or_insert_with(Instant::now);
+            *attempts += 1;
             (call.observe)(Progress::Attempt);
             let error = match (Attempt { endpoint, wire, call, slot: &slot, tokens }).run(request).await {
                 Ok(completion) => {

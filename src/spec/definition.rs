@@ -32,6 +32,9 @@ pub struct TeamSpec {
     pub timing: Timing,
     pub ceiling: Level,
     pub interactive: bool,
+    /// `keep_conversations = false`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drops_conversations: bool,
     pub budget: Budget,
     /// Absolute, with links resolved.
     pub workspace: PathBuf,

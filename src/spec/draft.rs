@@ -124,6 +124,8 @@ impl Builder<'_> {
             models: models.into_used(),
             timing: timing(spec),
             interactive: spec.flag("interactive").unwrap_or_default(),
+            drops_conversations: self.files.iter().rev().find_map(|file| file.flag("keep_conversations"))
+                == Some(false),
             budget: spec.get("budget").map(budget).unwrap_or_default(),
             sources: read_from.into_iter().chain(schema_file).flatten().filter(|it| it.to_str().is_some()).collect(),
             instructions,

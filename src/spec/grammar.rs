@@ -73,7 +73,10 @@ const MODELS: Key = optional("models", Shape::Named(&Shape::Table(MODEL)), "Sett
 const SERVERS: Key =
     optional("mcp_servers", Shape::Named(&Shape::Table(SERVER)), "MCP servers, by the name that `tools` uses.");
 
-pub(super) const CONFIG: &[Key] = &[TEAM_MODEL, PROVIDERS, MODELS, SERVERS];
+const KEEP: Key =
+    optional("keep_conversations", Shape::Flag, "Whether an ended team keeps them, for `logs --full` and `continue`.");
+
+pub(super) const CONFIG: &[Key] = &[TEAM_MODEL, KEEP, PROVIDERS, MODELS, SERVERS];
 
 pub(super) const SPEC: &[Key] = &[
     required("name", Shape::Line(128), "What commands call the team."),
@@ -84,6 +87,7 @@ pub(super) const SPEC: &[Key] = &[
     optional("grace_seconds", Shape::Seconds, "The lead's time to finish once the lifetime is reached."),
     optional("classification_ceiling", Shape::Level, "The most that any member may read."),
     optional("interactive", Shape::Flag, "A team to talk with: it waits for you, and ends when you ask."),
+    KEEP,
     optional("workspace", PATH, "The folder that members work in, relative to the spec."),
     optional("instructions", PATHS, "PUBLIC files that join every prompt, relative to the workspace."),
     optional("setup", Shape::TextOr(&Shape::Table(SETUP)), "A command that prepares the files, with the network."),

@@ -24,6 +24,7 @@ mod schema;
 mod secrets;
 mod servers;
 mod source;
+mod switch;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -36,3 +37,4 @@ pub use providers::key_variables;
 pub use report::Report;
 pub use schema::{config_schema, spec_schema};
 pub use source::{Source, Unreadable};
+pub use switch::{ModelChange, ModelSettings};

@@ -4,6 +4,7 @@
 //! sync. Reads have a connection of their own, and never wait for that.
 
 mod error;
+mod from_format_1;
 mod read;
 mod reserve;
 mod schema;
@@ -21,35 +22,16 @@ use uuid::Uuid;
 pub use write::Writer;
 
 use self::reserve::Reserve;
-use crate::team::{Charter, Event, EventKind, Part, Seq};
+use crate::team::{Charter, Event, EventKind, MemberId, Part, Seq};
 
 /// A team's number in the store. Later teams have higher ones.
 pub type Row = i64;
-
-/// One of a member's two conversations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ConversationId {
-    pub member: usize,
-    pub is_subagent: bool,
-}
-
-#[derive(Clone, Debug)]
-pub enum HistoryWrite {
-    Append { lane: ConversationId, place: u64, json: String },
-    Clear(ConversationId),
-}
-
-impl HistoryWrite {
-    pub fn append(lane: ConversationId, place: u64, entry: &impl Serialize) -> Self {
-        Self::Append { lane, place, json: json(entry) }
-    }
-}
 
 /// What is stored of a team once, when it is created.
 #[derive(Clone, Debug)]
 pub struct Creation {
     pub charter: Arc<Charter>,
-    /// What the team needs in order to run. It is dropped once the team is closed.
+    /// What the team needs in order to run.
     pub plan: String,
     pub key: Option<Key>,
 }
@@ -65,21 +47,25 @@ pub struct Key {
 pub struct Commit {
     pub team: Row,
     pub creation: Option<Creation>,
+    /// Replaces the charter and the plan. A closed team is open again.
+    pub revision: Option<(Arc<Charter>, String)>,
     /// Replaces the stored variables.
     pub variables: Option<String>,
     pub parts: Vec<Part>,
-    pub history: Vec<HistoryWrite>,
     pub events: Vec<Event>,
     /// A command's id and its first event, so that sending it again does nothing twice.
     pub receipt: Option<(Uuid, Seq)>,
-    /// The team has ended and been cleared away, at this Unix time. Its plan and its histories go.
+    /// The team has ended and been cleared away, at this Unix time.
     pub closed_at: Option<i64>,
+    /// When it is closed, its plan and its conversations go.
+    pub drops_conversations: bool,
 }
 
 impl Commit {
     pub fn is_empty(&self) -> bool {
-        let has_rows = !(self.parts.is_empty() && self.history.is_empty() && self.events.is_empty());
-        let changes_team = self.creation.is_some() || self.variables.is_some() || self.closed_at.is_some();
+        let has_rows = !(self.parts.is_empty() && self.events.is_empty());
+        let changes_team =
+            self.creation.is_some() || self.revision.is_some() || self.variables.is_some() || self.closed_at.is_some();
         !(has_rows || changes_team || self.receipt.is_some())
     }
 
@@ -100,12 +86,7 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored types always serialize")
 }
 
-impl ConversationId {
-    fn number(self) -> i64 {
-        self.member as i64 * 2 + i64::from(self.is_subagent)
-    }
-
-    fn from_number(number: i64) -> Self {
-        Self { member: (number / 2) as usize, is_subagent: number % 2 == 1 }
-    }
+/// The number under which the events of one of a member's two conversations are stored.
+fn conversation_number(member: MemberId, is_subagent: bool) -> i64 {
+    member.index() as i64 * 2 + i64::from(is_subagent)
 }

@@ -5,8 +5,8 @@ use std::{path::Path, sync::Arc};
 use rusqlite::{Connection, OpenFlags, Params};
 use uuid::Uuid;
 
-use super::{ConversationId, Error, Key, Row};
-use crate::team::{Event, Seq, Team};
+use super::{Error, Key, Row, conversation_number};
+use crate::team::{Event, MemberId, Seq, Team};
 
 const PAGE_EVENTS: usize = 512;
 const PAGE_BYTES: usize = 256 << 10;
@@ -35,7 +35,7 @@ impl Reader {
 
     /// The teams that are not closed, oldest first.
     pub fn open_teams(&self) -> Result<Vec<Listing>, Error> {
-        self.listings("SELECT row, id, name FROM plans CROSS JOIN teams ON row = team ORDER BY team", [])
+        self.listings("SELECT row, id, name FROM teams WHERE closed_at IS NULL ORDER BY row", [])
     }
 
     /// Closed teams with rows below `below`, newest first.
@@ -81,33 +81,60 @@ impl Reader {
         Ok(Some(Team::restore(Arc::new(charter), parts)?))
     }
 
-    /// The plan and the variables of a team that is not closed.
+    /// The plan and the variables of a team, unless it was closed without its conversations.
     pub fn plan(&self, team: Row) -> Result<Option<(String, String)>, Error> {
         self.first("SELECT plan, variables FROM plans WHERE team = ?", [team], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// Gives `take` each entry of each of a team's conversations, in order.
-    pub fn history(
-        &self,
-        team: Row,
-        mut take: impl FnMut(ConversationId, &str) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        self.each("SELECT lane, json FROM history WHERE team = ? ORDER BY lane, place", [team], |row| {
-            take(ConversationId::from_number(row.get(0)?), text(row, 1)?).map(|()| true)
-        })
+    /// Gives `take` the events of each of a team's conversations since it last began, in order.
+    pub fn conversations(&self, team: Row, mut take: impl FnMut(Event) -> Result<(), Error>) -> Result<(), Error> {
+        let sql =
+            "SELECT json FROM events CROSS JOIN conversations AS latest ON latest.team = ?1 AND number = conversation
+            WHERE events.team = ?1 AND seq >= (SELECT min(first) FROM conversations WHERE team = ?1) AND seq >= first
+            ORDER BY seq";
+        self.each(sql, [team], |row| take(serde_json::from_str(text(row, 0)?)?).map(|()| true))
     }
 
-    /// One page of the events after `after`, up to `last`.
-    pub fn events(&self, team: Row, after: Seq, last: Seq) -> Result<Vec<Event>, Error> {
+    /// One page of all the events that one conversation has ever had, after `after`.
+    pub fn conversation(
+        &self,
+        team: Row,
+        member: MemberId,
+        is_subagent: bool,
+        after: Seq,
+    ) -> Result<Vec<Event>, Error> {
         let (mut events, mut bytes) = (Vec::new(), 0);
-        let sql = "SELECT json FROM events WHERE team = ? AND seq > ? AND seq <= ? ORDER BY seq";
-        self.each(sql, (team, after as i64, last as i64), |row| {
-            let json = text(row, 0)?;
-            bytes += json.len();
-            events.push(serde_json::from_str(json)?);
+        let sql = "SELECT json FROM events WHERE team = ? AND seq > ? AND conversation = ? ORDER BY seq";
+        self.each(sql, (team, after as i64, conversation_number(member, is_subagent)), |row| {
+            bytes += text(row, 0)?.len();
+            events.push(serde_json::from_str(text(row, 0)?)?);
             Ok(events.len() < PAGE_EVENTS && bytes < PAGE_BYTES)
         })?;
         Ok(events)
+    }
+
+    pub fn event(&self, team: Row, seq: Seq) -> Result<Option<Event>, Error> {
+        let sql = "SELECT json FROM events WHERE team = ? AND seq = ?";
+        self.first(sql, (team, seq as i64), |row| Ok(serde_json::from_str(text(row, 0)?)?))
+    }
+
+    /// One page of the events after `after`, up to `last`, and how far it reaches. The minor ones come only if `full`.
+    pub fn events(&self, team: Row, after: Seq, last: Seq, full: bool) -> Result<(Vec<Event>, Seq), Error> {
+        let (mut events, mut bytes, mut reached) = (Vec::new(), 0, after);
+        let missing = || Error::Damaged("some events are missing".into());
+        let sql = "SELECT seq, iif(is_minor AND NOT ?4, '', json) FROM events
+            WHERE team = ?1 AND seq > ?2 AND seq <= ?3 ORDER BY seq";
+        self.each(sql, (team, after as i64, last as i64, full), |row| {
+            reached += 1;
+            if row.get::<_, i64>(0)? != reached as i64 {
+                return Err(missing());
+            }
+            let json = text(row, 1)?;
+            bytes += json.len();
+            events.extend((!json.is_empty()).then(|| serde_json::from_str::<Event>(json)).transpose()?);
+            Ok(reached - after < PAGE_EVENTS as Seq && bytes < PAGE_BYTES)
+        })?;
+        if reached == after { Err(missing()) } else { Ok((events, reached)) }
     }
 
     fn listings(&self, sql: &str, values: impl Params) -> Result<Vec<Listing>, Error> {

@@ -4,11 +4,12 @@ use std::{fs, os::unix::fs::OpenOptionsExt, path::Path};
 
 use rusqlite::Connection;
 
-use super::Error;
+use super::{Error, from_format_1};
 
 /// Each takes the format of its index to the next. A released one never changes: a change to the tables, or to a type
 /// that is stored as JSON in a way that old JSON doesn't fit, adds one.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE teams (
         row INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -31,7 +32,24 @@ const MIGRATIONS: &[&str] = &["
     ) WITHOUT ROWID;
     CREATE TABLE events (team INTEGER, seq INTEGER, json TEXT NOT NULL, PRIMARY KEY (team, seq)) WITHOUT ROWID;
     CREATE TABLE receipts (id TEXT PRIMARY KEY, team INTEGER NOT NULL, seq INTEGER NOT NULL) WITHOUT ROWID;
-"];
+",
+    "
+    -- The journal. `conversation` and `is_minor` repeat what the JSON says, so that a row can be passed over unread.
+    ALTER TABLE events RENAME TO old_events;
+    CREATE TABLE events (
+        team INTEGER, seq INTEGER, conversation INTEGER, is_minor INTEGER NOT NULL, json TEXT NOT NULL,
+        PRIMARY KEY (team, seq)
+    ) WITHOUT ROWID;
+    INSERT INTO events SELECT team, seq, NULL, 0, json FROM old_events;
+    DROP TABLE old_events;
+    -- The event at which each conversation last began.
+    CREATE TABLE conversations (
+        team INTEGER, number INTEGER, first INTEGER NOT NULL, PRIMARY KEY (team, number)
+    ) WITHOUT ROWID;
+    -- A closed team now keeps its plan, to be continued.
+    CREATE INDEX open_teams ON teams (row) WHERE closed_at IS NULL;
+",
+];
 
 /// The format that this build writes.
 pub const FORMAT: u32 = MIGRATIONS.len() as u32;
@@ -53,6 +71,9 @@ pub fn open_for_writing(path: &Path) -> Result<Connection, Error> {
     if format < FORMAT {
         let transaction = connection.transaction()?;
         MIGRATIONS[format as usize..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        if format < 2 {
+            from_format_1::move_histories(&transaction)?;
+        }
         transaction.pragma_update(None, "user_version", FORMAT)?;
         transaction.commit()?;
     }

@@ -1,17 +1,27 @@
 use std::fs;
 
 use super::*;
-use crate::{spec::TeamSpec, team::tests::team};
+use crate::{
+    classification::{Clearance, Text},
+    spec::TeamSpec,
+    team::{Detail, Entry, tests::team},
+};
 
 fn first_commit(row: Row) -> Commit {
     let mut team = team(&TeamSpec::for_test("", &[("lead", "")]), false);
     let creation = Creation { charter: Arc::clone(team.charter()), plan: "plan".into(), key: None };
+    let entry = Some(Entry::Start { tools: Arc::default(), outline: None });
+    team.record(
+        EventKind::Prompt,
+        team.lead(),
+        Text::plain("hello"),
+        Detail { entry, is_minor: true, ..Detail::default() },
+    );
     Commit {
         team: row,
         creation: Some(creation),
         variables: Some("variables".into()),
         parts: team.changes_since(None),
-        history: vec![HistoryWrite::append(ConversationId { member: 0, is_subagent: false }, 0, &"hello")],
         events: team.take_events(),
         ..Commit::default()
     }
@@ -19,16 +29,16 @@ fn first_commit(row: Row) -> Commit {
 
 fn history(reader: &Reader, team: Row) -> Vec<String> {
     let mut entries = Vec::new();
-    let take = |_, json: &str| {
-        entries.push(json.to_owned());
+    let take = |event: Event| {
+        entries.extend(event.text.shown_to(Clearance::FULL).map(ToString::to_string));
         Ok(())
     };
-    reader.history(team, take).unwrap();
+    reader.conversations(team, take).unwrap();
     entries
 }
 
 #[tokio::test]
-async fn a_commit_can_be_repeated_and_closing_drops_all_but_the_record() {
+async fn a_commit_can_be_repeated_and_closing_can_drop_all_but_the_record() {
     let folder = tempfile::tempdir().unwrap();
     let (reader, writer) = open(&folder.path().join("state.db")).unwrap();
     let commit = Arc::new(first_commit(1));
@@ -36,15 +46,18 @@ async fn a_commit_can_be_repeated_and_closing_drops_all_but_the_record() {
         writer.commit(Arc::clone(&commit)).await.unwrap();
     }
     assert_eq!(reader.open_teams().unwrap().len(), 1);
-    assert_eq!((history(&reader, 1), reader.events(1, 0, 9).unwrap().len()), (vec!["\"hello\"".into()], 1));
+    assert_eq!((history(&reader, 1), reader.events(1, 0, 9, false).unwrap().0.len()), (vec!["hello".into()], 1));
 
-    writer.commit(Arc::new(Commit { team: 1, closed_at: Some(7), ..Commit::default() })).await.unwrap();
+    writer
+        .commit(Arc::new(Commit { team: 1, closed_at: Some(7), drops_conversations: true, ..Commit::default() }))
+        .await
+        .unwrap();
     assert_eq!((reader.open_teams().unwrap(), reader.plan(1).unwrap(), history(&reader, 1)), (vec![], None, vec![]));
     assert_eq!((reader.closed_by(6, 9).unwrap().len(), reader.closed_by(7, 9).unwrap().len()), (0, 1));
     assert_eq!(reader.team(1).unwrap().unwrap().charter().name, "crew");
 
     writer.remove(vec![1]).await.unwrap();
-    assert!(reader.team(1).unwrap().is_none() && reader.events(1, 0, 9).unwrap().is_empty());
+    assert!(reader.team(1).unwrap().is_none() && reader.event(1, 1).unwrap().is_none());
 }
 
 #[tokio::test]

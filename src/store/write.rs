@@ -15,7 +15,8 @@ use std::{
 use rusqlite::{Connection, Params, params};
 use tokio::sync::oneshot;
 
-use super::{Commit, Creation, Error, HistoryWrite, Reserve, Row, json};
+use super::{Commit, Creation, Error, Reserve, Row, conversation_number, json};
+use crate::team::Entry;
 
 /// How often an idle writer sees whether there is room for the reserve again.
 const REFILL_PERIOD: Duration = Duration::from_secs(30);
@@ -154,22 +155,23 @@ fn store_in_little_room(connection: &mut Connection, change: &Change, reserve: &
             Ok(attempt(connection).or_else(|_| after_checkpoint(connection))?)
         })
     };
-    let delete_some = |db: &Connection, table: &str, key: &str, team: Row| {
-        let some = format!("SELECT {key} FROM {table} WHERE team = ?1 LIMIT {ROWS_AT_A_TIME}");
-        db.execute(&format!("DELETE FROM {table} WHERE team = ?1 AND ({key}) IN ({some})"), [team])
+    let delete_some = |db: &Connection, team: Row| {
+        let some = format!("SELECT seq FROM events WHERE team = ?1 LIMIT {ROWS_AT_A_TIME}");
+        db.execute(&format!("DELETE FROM events WHERE team = ?1 AND seq IN ({some})"), [team])
     };
     match change {
         Change::Commit(commit) => {
             step(&|db| write(db, commit).map(|()| 0))?;
             // The team's end is stored by now. What can't be deleted here goes when the team is pruned.
-            let forget_some = |db: &Connection| delete_some(db, "history", "lane, place", commit.team);
-            while commit.closed_at.is_some() && step(&forget_some).is_ok_and(|count| count > 0) {}
+            let forget_some = |db: &Connection| drop_conversations(db, commit.team, ROWS_AT_A_TIME as i64);
+            while commit.closed_at.is_some()
+                && commit.drops_conversations
+                && step(&forget_some).is_ok_and(|count| count > 0)
+            {}
         }
         Change::Remove(teams) => {
             for team in teams {
-                for (table, key) in [("history", "lane, place"), ("events", "seq")] {
-                    while step(&|db| delete_some(db, table, key, *team))? > 0 {}
-                }
+                while step(&|db| delete_some(db, *team))? > 0 {}
                 step(&|db| remove(db, &[*team]).map(|()| 0))?;
             }
             empty_log(connection);
@@ -189,8 +191,8 @@ fn transact(connection: &mut Connection, jobs: &[Job]) -> Result<(), Error> {
         match &job.change {
             Change::Commit(commit) => {
                 write(&transaction, commit)?;
-                if commit.closed_at.is_some() {
-                    run(&transaction, "DELETE FROM history WHERE team = ?", [commit.team])?;
+                if commit.closed_at.is_some() && commit.drops_conversations {
+                    drop_conversations(&transaction, commit.team, i64::MAX)?;
                 }
             }
             Change::Remove(teams) => remove(&transaction, teams)?,
@@ -226,34 +228,57 @@ fn write(db: &Connection, commit: &Commit) -> rusqlite::Result<()> {
             None => run(db, "DELETE FROM parts WHERE team = ? AND kind = ? AND number = ?", (team, kind, number))?,
         }
     }
-    for change in &commit.history {
-        match change {
-            HistoryWrite::Append { lane, place, json } => {
-                run(db, "REPLACE INTO history VALUES (?, ?, ?, ?)", params![team, lane.number(), *place as i64, json])?;
-            }
-            HistoryWrite::Clear(lane) => {
-                run(db, "DELETE FROM history WHERE team = ? AND lane = ?", (team, lane.number()))?
-            }
-        }
+    if let Some((charter, plan)) = &commit.revision {
+        run(db, "UPDATE teams SET charter = ?, closed_at = NULL WHERE row = ?", (json(charter), team))?;
+        run(db, "UPDATE plans SET plan = ? WHERE team = ?", (plan, team))?;
     }
     for event in &commit.events {
-        run(db, "REPLACE INTO events VALUES (?, ?, ?)", (team, event.seq as i64, json(event)))?;
+        let (seq, owned) = (event.seq as i64, event.member.zip(event.detail.as_ref()));
+        let conversation = owned.map(|(member, detail)| conversation_number(member, detail.is_subagent));
+        let is_minor = owned.is_some_and(|(_, detail)| detail.is_minor);
+        run(db, "REPLACE INTO events VALUES (?, ?, ?, ?, ?)", (team, seq, conversation, is_minor, json(event)))?;
+        match (event.entry(), event.member) {
+            (Some(Entry::Start { .. } | Entry::Restart { .. }), _) => {
+                run(db, "REPLACE INTO conversations VALUES (?, ?, ?)", (team, conversation, seq))?;
+            }
+            (Some(Entry::Result { ends_subagent: true, .. }), Some(member)) => {
+                run(
+                    db,
+                    "DELETE FROM conversations WHERE team = ? AND number = ?",
+                    (team, conversation_number(member, true)),
+                )?;
+            }
+            _ => {}
+        }
     }
     if let Some((id, seq)) = commit.receipt {
         run(db, "REPLACE INTO receipts VALUES (?, ?, ?)", (id.to_string(), team, seq as i64))?;
     }
     if let Some(closed_at) = commit.closed_at {
         run(db, "UPDATE teams SET closed_at = ? WHERE row = ?", (closed_at, team))?;
-        run(db, "DELETE FROM plans WHERE team = ?", [team])?;
+        if commit.drops_conversations {
+            run(db, "DELETE FROM plans WHERE team = ?", [team])?;
+            run(db, "DELETE FROM conversations WHERE team = ?", [team])?;
+        }
     }
     Ok(())
+}
+
+/// Leaves of some of a closed team's events only what plain `logs` shows of them. Gives how many it changed.
+fn drop_conversations(db: &Connection, team: Row, at_most: i64) -> rusqlite::Result<usize> {
+    let sql = "UPDATE events SET conversation = NULL, json = json_set(json_remove(json, '$.detail.entry'), '$.text.value',
+            iif(is_minor, '', iif(length(json ->> '$.text.value') <= 2000, json ->> '$.text.value',
+                substr(json ->> '$.text.value', 1, 1000) || char(10) || '[…]' || char(10) || substr(json ->> '$.text.value', -900))))
+        WHERE team = ?1 AND seq IN (SELECT seq FROM events WHERE team = ?1 AND conversation IS NOT NULL LIMIT ?2)";
+    db.execute(sql, (team, at_most))
 }
 
 fn remove(db: &Connection, teams: &[Row]) -> rusqlite::Result<()> {
     for team in teams {
         run(db, "DELETE FROM teams WHERE row = ?", [team])?;
         run(db, "DELETE FROM parts WHERE team = ?", [team])?;
-        run(db, "DELETE FROM history WHERE team = ?", [team])?;
+        run(db, "DELETE FROM plans WHERE team = ?", [team])?;
+        run(db, "DELETE FROM conversations WHERE team = ?", [team])?;
         run(db, "DELETE FROM events WHERE team = ?", [team])?;
     }
     run(db, "DELETE FROM receipts WHERE team NOT IN (SELECT row FROM teams)", [])

@@ -84,13 +84,25 @@ impl Team {
         self.members.iter().map(|member| member.usage).sum()
     }
 
+    /// Since the team was started or last continued.
+    fn budgeted_usage(&self) -> Usage {
+        let (all, before) = (self.usage(), self.head.spent_before.unwrap_or_default());
+        Usage {
+            model_calls: all.model_calls.saturating_sub(before.model_calls),
+            input_tokens: all.input_tokens.saturating_sub(before.input_tokens),
+            output_tokens: all.output_tokens.saturating_sub(before.output_tokens),
+            cached_tokens: all.cached_tokens.saturating_sub(before.cached_tokens),
+            cost_usd: all.cost_usd - before.cost_usd,
+        }
+    }
+
     /// Counts a model call, if it may start. One that would pass a budget pauses the team; one that only might, given
     /// the calls in flight, has to wait for those.
     pub fn start_call(&mut self, id: MemberId, forecast: Forecast) -> bool {
         if self.status() != Status::Running {
             return false;
         }
-        let certain = self.usage() + ONE_CALL + forecast.prompt;
+        let certain = self.budgeted_usage() + ONE_CALL + forecast.prompt;
         if let Some(reason) = certain.excess(self.head.budget) {
             self.pause(ReasonCode::Budget, Text::plain(reason));
             return false;
@@ -141,7 +153,7 @@ impl Team {
             max_cost_usd: change.max_cost_usd.unwrap_or(old.max_cost_usd),
             ..old
         };
-        if let Some(reason) = (self.usage() + ONE_CALL).excess(budget) {
+        if let Some(reason) = (self.budgeted_usage() + ONE_CALL).excess(budget) {
             return Err(reason);
         }
         self.head.budget = budget;

@@ -1,4 +1,4 @@
-//! What never changes about a team.
+//! What stays the same about a team, but for a `continue` or a change of model.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::MemberId;
 use crate::{
     classification::Level,
-    spec::{TeamSpec, Timing, fold_role},
+    spec::{MemberSpec, TeamSpec, Timing, fold_role},
 };
 
 /// The small part of a spec that the rules and `status` need, so that an ended team is quick to show.
@@ -50,11 +50,6 @@ impl Charter {
         now: Timestamp,
         has_price: impl Fn(&str) -> bool,
     ) -> Self {
-        let seats = spec.members.iter().map(|member| Seat {
-            role: member.role.clone(),
-            model: member.model.clone(),
-            has_price: has_price(&member.model),
-        });
         Self {
             id,
             name: spec.name.clone(),
@@ -68,8 +63,19 @@ impl Charter {
             branch: None,
             origin: None,
             lead: MemberId::new(spec.members.iter().position(|member| member.is_lead).unwrap_or_default()),
-            seats: seats.collect(),
+            seats: Vec::new(),
         }
+        .with_models(spec, has_price)
+    }
+
+    pub(super) fn with_models(self, spec: &TeamSpec, has_price: impl Fn(&str) -> bool) -> Self {
+        let seat =
+            |it: &MemberSpec| Seat { role: it.role.clone(), model: it.model.clone(), has_price: has_price(&it.model) };
+        Self { seats: spec.members.iter().map(seat).collect(), ..self }
+    }
+
+    pub(super) fn for_run(self) -> Self {
+        Self { by_run: true, ..self }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = MemberId> + use<> {

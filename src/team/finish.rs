@@ -23,7 +23,7 @@ impl Team {
     pub fn check_finish(&self, finish: &Finish) -> Result<(), Denied> {
         self.compose(self.lead(), &finish.result, &finish.attach)?;
         match self.unfinished_work() {
-            Some(work) if !self.may_drop_work(finish) => Err(Denied::Refused(format!(
+            Some(work) if !self.may_drop_work(finish) => Err(Denied::TooEarly(format!(
                 "Not finished: {work}. Read what arrives, or call wait; abandon: true drops that work."
             ))),
             _ => Ok(()),

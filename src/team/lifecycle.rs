@@ -1,12 +1,15 @@
 //! What the creator and the daemon do to a team: message, pause, resume and end it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
-    BudgetChange, ChangedFile, Ending, EventKind, MemberId, Party, Phase, ReasonCode, Seq, Status, Team,
-    state::{Stall, State, Urgency},
+    BudgetChange, ChangedFile, Charter, Ending, EventKind, MemberId, Party, Phase, ReasonCode, Seq, Status, Team,
+    state::{Claim, Head, Stall, State, Urgency},
 };
-use crate::{classification::Text, spec::MAX_TEXT_BYTES};
+use crate::{
+    classification::Text,
+    spec::{MAX_TEXT_BYTES, TeamSpec},
+};
 
 impl Team {
     /// A message from the creator, to the lead unless a role is named. Gives its event.
@@ -40,7 +43,9 @@ impl Team {
 
     pub fn require_live(&self) -> Result<(), String> {
         match self.status() {
-            status if status.has_ended() => Err(format!("team {} has already ended ({status})", self.charter.name)),
+            status if status.has_ended() => {
+                Err(format!("team {} has already ended ({status}); `continue` reopens it", self.charter.name))
+            }
             _ => Ok(()),
         }
     }
@@ -84,6 +89,38 @@ impl Team {
         if let Some(message) = message {
             self.post_from_creator(self.lead(), message);
         }
+        Ok(())
+    }
+
+    /// The creator's `continue`: an ended team goes on with a new request to its lead. Its budget and its lifetime start
+    /// again. Gives the request's event.
+    pub fn reopen(&mut self, request: &str) -> Result<Seq, String> {
+        if !self.status().has_ended() {
+            return Err(format!("team {} is {}; use `message` or `resume`", self.charter.name, self.status()));
+        }
+        let request = check_message(request)?;
+        let Head { budget, last_seq, last_letter, clock, .. } = self.head;
+        self.head = Head { last_seq, last_letter, clock, spent_before: Some(self.usage()), ..Head::new(budget, true) };
+        self.charter = Arc::new(Charter::clone(&self.charter).for_run());
+        for id in self.charter.ids() {
+            let member = self.member_mut(id);
+            (member.state, member.rest) = (State::Idle, None);
+        }
+        self.log(EventKind::Resumed, None, Text::plain("the creator continued it"));
+        Ok(self.post_from_creator(self.lead(), request))
+    }
+
+    /// Takes on the models and ceilings of a revised spec. Changes nothing if a member has read too much for its new one.
+    pub fn change_models(&mut self, spec: &TeamSpec, has_price: impl Fn(&str) -> bool) -> Result<(), String> {
+        let limited = self.charter.ids().zip(&spec.members).map(|(id, member)| {
+            let (role, model, taint) = (&member.role, &member.model, self.subject(id).taint());
+            let refusal = || format!("{role} has read {taint} data, and {model} may be sent only {}", member.ceiling);
+            Ok((id, self.subject(id).limited_to(member.ceiling).ok_or_else(refusal)?))
+        });
+        for (id, subject) in limited.collect::<Result<Vec<_>, String>>()? {
+            self.member_mut(id).subject = subject;
+        }
+        self.charter = Arc::new(Charter::clone(&self.charter).with_models(spec, has_price));
         Ok(())
     }
 
@@ -167,7 +204,9 @@ impl Team {
 
     fn post_from_creator(&mut self, to: MemberId, text: Text) -> Seq {
         self.head.stall = Stall::Fresh;
-        self.request(Party::Creator, to, text)
+        let event = self.request(Party::Creator, to, text.clone());
+        self.copy_to_lead(Party::Creator, to, &text, event);
+        event
     }
 
     fn revive(&mut self, id: MemberId) {
@@ -179,7 +218,11 @@ impl Team {
         if state == State::Failed && id == lead {
             self.tell(lead, "An error stopped you, and the team has been resumed. Go on.", Urgency::Wakes);
         } else if state == State::Failed {
-            self.tell(lead, format!("{} had failed, and can be reached again.", self.role(id)), Urgency::Deferred);
+            self.mention(
+                lead,
+                format!("{} had failed, and can be reached again.", self.role(id)),
+                Claim::CanBeReached(id),
+            );
         }
     }
 }

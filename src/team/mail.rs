@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     EventKind, MailKind, MemberId, Party, Seq, Team,
-    state::{Debt, FollowUp, Letter, Queued, State, Urgency},
+    state::{Claim, Debt, FollowUp, Letter, Queued, State, Urgency},
 };
 use crate::{
     classification::{Delivery, Labelled, Level, Refusal, Text},
@@ -20,6 +20,8 @@ pub struct Mail {
     pub kind: MailKind,
     /// The text, or the level at which it is sealed.
     pub content: Result<Arc<str>, Level>,
+    /// The event that has the text.
+    pub event: Option<Seq>,
 }
 
 /// Why a member's call did nothing, in words for its model.
@@ -28,6 +30,8 @@ pub enum Denied {
     Mistake(String),
     /// A rule forbids it.
     Refused(String),
+    /// The lead wants to finish while work is still out.
+    TooEarly(String),
 }
 
 impl Team {
@@ -59,13 +63,13 @@ impl Team {
         }
 
         let asker = Party::Member(to);
-        if !self.settle_debts(from, asker).is_empty() {
-            self.log_between(EventKind::Answer, Some(from), Some(to), text.clone(), Vec::new());
-            self.enqueue(to, Letter::new(Party::Member(from), MailKind::Answer, text), Urgency::Answer);
-            self.expect_follow_up(from, asker, false);
+        if let Some(first) = self.settle_debts(from, asker).first().copied() {
+            let event = self.log_between(EventKind::Answer, Some(from), Some(to), text.clone(), Vec::new());
+            self.enqueue(to, Letter::new(Party::Member(from), MailKind::Answer, text, event), Urgency::Answer);
+            self.expect_follow_up(from, asker, false, Some(first));
         } else if to == self.lead() {
-            self.log_between(EventKind::Message, Some(from), Some(to), text.clone(), Vec::new());
-            self.enqueue(to, Letter::new(Party::Member(from), MailKind::Note, text), Urgency::Wakes);
+            let event = self.log_between(EventKind::Message, Some(from), Some(to), text.clone(), Vec::new());
+            self.enqueue(to, Letter::new(Party::Member(from), MailKind::Note, text, event), Urgency::Wakes);
             // The lead is up to date again, so a closing word needn't wake it.
             self.member_mut(from)
                 .follow_ups
@@ -88,7 +92,7 @@ impl Team {
         for number in &sealed {
             let letter = Arc::clone(&self.letters[number]);
             let text = self.read(reader, letter.text.clone(), &cause).map_err(|no| Denied::Refused(no.to_string()))?;
-            opened.push(Mail { from: letter.from, kind: letter.kind, content: Ok(text) });
+            opened.push(Mail { from: letter.from, kind: letter.kind, content: Ok(text), event: letter.event });
         }
         self.member_mut(reader).sealed.retain(|number| sealed.binary_search(number).is_err());
         self.begin_real_turn(reader);
@@ -108,14 +112,28 @@ impl Team {
 
     /// All that waits for a member, once and in order, for its next model request.
     pub fn take_mail(&mut self, id: MemberId) -> Vec<Mail> {
+        self.take_mail_within(id, usize::MAX)
+    }
+
+    /// As much of it as fits in `bytes`, and at least one letter. The rest waits for a later request.
+    pub fn take_mail_within(&mut self, id: MemberId, bytes: usize) -> Vec<Mail> {
         if self.member(id).inbox.is_empty() {
             return Vec::new();
         }
         if self.member(id).has_news() {
             self.begin_real_turn(id);
         }
-        let inbox = std::mem::take(&mut self.member_mut(id).inbox);
-        self.member_mut(id).debts.iter_mut().for_each(|debt| debt.read = true);
+        let mut inbox = std::mem::take(&mut self.member_mut(id).inbox);
+        inbox.retain(|queued| self.letters[&queued.letter].claim.is_none_or(|claim| self.holds(claim, id)));
+        let mut used = 0_usize;
+        let fitting = inbox.iter().take_while(|queued| {
+            used = used.saturating_add(self.size_for(id, queued));
+            used <= bytes
+        });
+        let later = inbox.split_off(fitting.count().max(1).min(inbox.len()));
+        let member = self.member_mut(id);
+        member.debts.iter_mut().for_each(|debt| debt.read |= later.iter().all(|queued| queued.letter != debt.letter));
+        member.inbox = later;
         let mail: Vec<_> = inbox.iter().map(|queued| self.peek(id, queued.letter)).collect();
         let sealed = inbox.iter().zip(&mail).filter(|(_, mail)| mail.content.is_err());
         self.member_mut(id).sealed.extend(sealed.map(|(queued, _)| queued.letter));
@@ -124,6 +142,65 @@ impl Team {
 
     pub fn unread_bytes(&self, id: MemberId) -> usize {
         self.member(id).inbox.iter().map(|queued| self.letters[&queued.letter].text.size()).sum()
+    }
+
+    /// Of the letter that the member would read next.
+    pub fn next_unread_bytes(&self, id: MemberId) -> usize {
+        self.member(id).inbox.first().map_or(0, |queued| self.size_for(id, queued))
+    }
+
+    /// Queues mail again that was taken for a request which proved too long, ahead of all that has come since.
+    pub fn put_back(&mut self, id: MemberId, mail: Vec<Mail>) {
+        let newer = std::mem::take(&mut self.member_mut(id).inbox);
+        for Mail { from, kind, content, event } in mail {
+            let Ok(text) = content else { continue };
+            let letter = self.enqueue(
+                id,
+                Letter { from, kind, text: self.subject(id).label(text), event, claim: None },
+                Urgency::Wakes,
+            );
+            for debt in self.member_mut(id).debts.iter_mut().filter(|debt| Some(debt.event) == event) {
+                (debt.letter, debt.read) = (letter, false);
+            }
+        }
+        self.member_mut(id).inbox.extend(newer);
+    }
+
+    /// Whether the request that `event` made of a member may still lack its final answer.
+    pub fn is_open(&self, id: MemberId, asker: Party, event: Option<Seq>) -> bool {
+        let member = self.member(id);
+        member.debts.iter().any(|debt| debt.to == asker && event.is_none_or(|event| event == debt.event))
+            || member.follow_ups.iter().any(|due| due.to == asker && event.is_none_or(|event| event >= due.since))
+    }
+
+    fn size_for(&self, reader: MemberId, queued: &Queued) -> usize {
+        const FRAMING: usize = 128;
+        FRAMING + self.subject(reader).see(&self.letters[&queued.letter].text).map_or(0, |text| text.len())
+    }
+
+    fn holds(&self, claim: Claim, reader: MemberId) -> bool {
+        match claim {
+            Claim::HasRetired(id) => self.member(id).state == State::Retired,
+            Claim::CanBeReached(id) => self.member(id).state != State::Failed,
+            Claim::ReaderOwes => self.member(reader).debts.iter().any(|debt| debt.read),
+        }
+    }
+
+    /// Lets the lead know what passed between the creator and another member, in its next request.
+    pub(super) fn copy_to_lead(&mut self, from: Party, member: MemberId, text: &Text, event: Seq) {
+        let lead = self.lead();
+        if member == lead || self.subject(lead).may_read(text.level()).is_err() {
+            return;
+        }
+        let role = self.role(member);
+        let heading = if from == Party::Creator {
+            format!("The creator told {role}:")
+        } else {
+            format!("{role} answered the creator:")
+        };
+        let heading = Letter { from: None, kind: MailKind::Copy, text: Text::plain(heading), event: None, claim: None };
+        self.enqueue(lead, heading, Urgency::Deferred);
+        self.enqueue(lead, Letter::new(from, MailKind::Copy, text.clone(), event), Urgency::Deferred);
     }
 
     /// What a member must not forget when its conversation is compacted: the requests that it has read and still
@@ -144,7 +221,7 @@ impl Team {
     /// Queues a request, which its recipient now owes. Gives its event.
     pub(super) fn request(&mut self, from: Party, to: MemberId, text: Text) -> Seq {
         let event = self.log_between(EventKind::Message, from.member(), Some(to), text.clone(), Vec::new());
-        let letter = self.enqueue(to, Letter::new(from, MailKind::Request, text), Urgency::Wakes);
+        let letter = self.enqueue(to, Letter::new(from, MailKind::Request, text, event), Urgency::Wakes);
         self.member_mut(to).debts.push(Debt { to: from, letter, event, read: false });
         event
     }
@@ -152,8 +229,15 @@ impl Team {
     /// Tells a member something on the team's behalf.
     pub(super) fn tell(&mut self, id: MemberId, text: impl Into<Arc<str>>, urgency: Urgency) {
         let text = Text::plain(text);
-        self.log(EventKind::Reminder, Some(id), text.clone());
-        self.enqueue(id, Letter::notice(text), urgency);
+        let event = self.log(EventKind::Reminder, Some(id), text.clone());
+        self.enqueue(id, Letter::notice(text, event), urgency);
+    }
+
+    /// Tells a member something with its next request, if it is still true by then.
+    pub(super) fn mention(&mut self, id: MemberId, text: String, claim: Claim) {
+        let text = Text::plain(text);
+        let event = self.log(EventKind::Reminder, Some(id), text.clone());
+        self.enqueue(id, Letter { claim: Some(claim), ..Letter::notice(text, event) }, Urgency::Deferred);
     }
 
     pub(super) fn enqueue(&mut self, to: MemberId, letter: Letter, urgency: Urgency) -> Seq {
@@ -170,10 +254,11 @@ impl Team {
         debts.extract_if(.., |debt| debt.read && debt.to == asker).map(|debt| debt.event).collect()
     }
 
-    pub(super) fn expect_follow_up(&mut self, from: MemberId, to: Party, worked: bool) {
+    pub(super) fn expect_follow_up(&mut self, from: MemberId, to: Party, worked: bool, since: Option<Seq>) {
         let follow_ups = &mut self.member_mut(from).follow_ups;
-        follow_ups.retain(|due| due.to != to);
-        follow_ups.push(FollowUp { to, worked });
+        let earlier = follow_ups.extract_if(.., |due| due.to == to).map(|due| due.since);
+        let since = earlier.chain(since).min().unwrap_or_default();
+        follow_ups.push(FollowUp { to, worked, since });
     }
 
     /// A member's own words, followed by the sealed letters that it passes on unread.
@@ -207,7 +292,7 @@ impl Team {
     fn peek(&self, reader: MemberId, number: Seq) -> Mail {
         let letter = &self.letters[&number];
         let content = self.subject(reader).see(&letter.text).cloned().ok_or(letter.text.level());
-        Mail { from: letter.from, kind: letter.kind, content }
+        Mail { from: letter.from, kind: letter.kind, content, event: letter.event }
     }
 
     fn sealed_from(&self, holder: MemberId, role: &str) -> Result<(MemberId, Vec<Seq>), Denied> {

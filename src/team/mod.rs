@@ -6,6 +6,7 @@
 mod budget;
 mod charter;
 mod finish;
+mod journal;
 mod lifecycle;
 mod mail;
 mod parts;
@@ -22,9 +23,10 @@ pub use budget::{BudgetChange, Forecast, Usage};
 pub use charter::{Charter, Seat};
 pub use finish::{Finish, VOID};
 use jiff::Timestamp;
+pub use journal::{Detail, Entry, Event, ModelCall};
 pub use mail::{Denied, Mail};
 pub use parts::{Part, PartKey};
-pub use state::{ChangedFile, Ending, Event, Member, MemberId, Party, Phase, Seq, WaitFor};
+pub use state::{ChangedFile, Ending, Member, MemberId, Party, Phase, Seq, WaitFor};
 use state::{Head, Letter, Urgency};
 pub use turns::TurnEnd;
 pub use vocabulary::{ChangeKind, EventKind, MemberStatus, ReasonCode, Status};
@@ -66,12 +68,15 @@ impl Team {
             charter,
         };
         let task = Text::plain(spec.task.as_str());
-        team.log(EventKind::Created, None, task.clone());
+        let created = team.log(EventKind::Created, None, task.clone());
         let lead = team.lead();
         for (id, member) in team.charter.ids().zip(&spec.members) {
             let initial_task = member.initial_task.as_deref().map(Text::plain);
             if id == lead {
-                let letter = Letter::new(Party::Creator, MailKind::Task, initial_task.unwrap_or_else(|| task.clone()));
+                let mut letter = Letter::new(Party::Creator, MailKind::Task, task.clone(), created);
+                if let Some(own) = initial_task {
+                    (letter.text, letter.event) = (own, None);
+                }
                 team.enqueue(lead, letter, Urgency::Wakes);
             } else if let Some(initial_task) = initial_task {
                 team.request(Party::Member(lead), id, initial_task);
@@ -146,6 +151,19 @@ impl Team {
         self.log_between(kind, member, None, text, Vec::new())
     }
 
+    /// Records an event in one of a member's conversations.
+    pub fn record(&mut self, kind: EventKind, member: MemberId, text: Text, detail: Detail) -> Seq {
+        let seq = self.log(kind, Some(member), text);
+        if let Some(event) = self.events.last_mut() {
+            event.detail = Some(Box::new(detail));
+        }
+        seq
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
     /// Tells the creator something.
     pub fn notify(&mut self, text: Text) {
         self.keep_notice(&text);
@@ -168,7 +186,16 @@ impl Team {
         answers: Vec<Seq>,
     ) -> Seq {
         self.head.last_seq += 1;
-        self.events.push(Event { seq: self.head.last_seq, at: self.now, kind, member, to, text, answers });
+        self.events.push(Event {
+            seq: self.head.last_seq,
+            at: self.now,
+            kind,
+            member,
+            to,
+            text,
+            answers,
+            detail: None,
+        });
         self.head.last_seq
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     EventKind, Member, MemberId, Phase, ReasonCode, Team, WaitFor,
-    state::{Rest, Stall, State, Urgency},
+    state::{Claim, Rest, Stall, State, Urgency},
 };
 use crate::classification::Text;
 
@@ -191,11 +191,8 @@ impl Team {
             self.close_requests(id, asker);
         }
         if id != lead {
-            self.tell(
-                lead,
-                format!("{} was idle and has retired. A message brings it back.", self.role(id)),
-                Urgency::Deferred,
-            );
+            let news = format!("{} was idle and has retired. A message brings it back.", self.role(id));
+            self.mention(lead, news, Claim::HasRetired(id));
         }
     }
 

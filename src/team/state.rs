@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeKind, EventKind, Forecast, MailKind, MemberStatus, ReasonCode, Status, Usage};
+use super::{ChangeKind, Forecast, MailKind, MemberStatus, ReasonCode, Status, Usage};
 use crate::{
     classification::{Level, Subject, Text},
     spec::Budget,
@@ -44,21 +44,6 @@ impl Party {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Event {
-    pub seq: Seq,
-    pub at: Timestamp,
-    pub kind: EventKind,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub member: Option<MemberId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub to: Option<MemberId>,
-    pub text: Text,
-    /// The events of the creator's messages that this one answers or closes.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub answers: Vec<Seq>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Head {
     pub phase: Phase,
@@ -80,6 +65,9 @@ pub(super) struct Head {
     /// The lead has been refused once for changing the user's checks.
     #[serde(default)]
     pub was_told_of_checks: bool,
+    /// What had been used when the team was last continued. Budgets count from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_before: Option<Usage>,
 }
 
 impl Head {
@@ -96,6 +84,7 @@ impl Head {
             watched,
             is_verifying: false,
             was_told_of_checks: false,
+            spent_before: None,
         }
     }
 }
@@ -258,15 +247,30 @@ pub(super) struct Letter {
     pub from: Option<Party>,
     pub kind: MailKind,
     pub text: Text,
+    /// The event that has the same text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<Seq>,
+    /// For a notice: it is dropped if this no longer holds when it would be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Claim {
+    HasRetired(MemberId),
+    CanBeReached(MemberId),
+    ReaderOwes,
 }
 
 impl Letter {
-    pub fn new(from: Party, kind: MailKind, text: Text) -> Self {
-        Self { from: Some(from), kind, text }
+    /// With the text of `event`.
+    pub fn new(from: Party, kind: MailKind, text: Text, event: Seq) -> Self {
+        Self { from: Some(from), kind, text, event: Some(event), claim: None }
     }
 
-    pub fn notice(text: Text) -> Self {
-        Self { from: None, kind: MailKind::Notice, text }
+    pub fn notice(text: Text, event: Seq) -> Self {
+        Self { from: None, kind: MailKind::Notice, text, event: Some(event), claim: None }
     }
 }
 
@@ -305,4 +309,7 @@ pub(super) struct FollowUp {
     pub to: Party,
     /// The member has used a work tool or made a request since.
     pub worked: bool,
+    /// The event of the first request that may still lack its final answer.
+    #[serde(default)]
+    pub since: Seq,
 }

@@ -2,7 +2,7 @@
 
 use super::{
     EventKind, MailKind, MemberId, Party, ReasonCode, Seq, Team, WaitFor,
-    state::{Letter, State, Urgency},
+    state::{Claim, Letter, State, Urgency},
 };
 use crate::classification::{Delivery, Text};
 
@@ -94,7 +94,7 @@ impl Team {
         let mut listeners = self.take_listeners(id, false);
         for listener in &listeners {
             // If it is revived, it may still answer.
-            self.expect_follow_up(id, listener.party, true);
+            self.expect_follow_up(id, listener.party, true, listener.requests.first().copied());
         }
         listeners.retain(|listener| listener.party != Party::Member(lead));
         listeners.push(Listener { party: Party::Member(lead), urgency: Urgency::Wakes, requests: Vec::new() });
@@ -119,10 +119,11 @@ impl Team {
 
     pub(super) fn close_requests(&mut self, debtor: MemberId, asker: Party) {
         let debts = &mut self.member_mut(debtor).debts;
-        let requests = debts.extract_if(.., |debt| debt.to == asker).map(|debt| debt.event).collect();
+        let requests = debts.extract_if(.., |debt| debt.to == asker).map(|debt| debt.event).collect::<Vec<_>>();
+        let first = requests.first().copied();
         let news = format!("{} stopped without answering.", self.role(debtor));
         self.report(debtor, Listener { party: asker, urgency: Urgency::Answer, requests }, news, None);
-        self.expect_follow_up(debtor, asker, false);
+        self.expect_follow_up(debtor, asker, false, first);
     }
 
     /// A reply to a nudge that does anything is a turn like any other.
@@ -150,14 +151,14 @@ impl Team {
             let reminder = format!(
                 "Your last text was not delivered, as you were awaiting an answer. You still owe: {still_owed}."
             );
-            self.tell(id, reminder, Urgency::Deferred);
+            self.mention(id, reminder, Claim::ReaderOwes);
         }
     }
 
     fn answer(&mut self, from: MemberId, listener: Listener, text: &Text) {
         let Party::Member(to) = listener.party else {
-            self.log_between(EventKind::Answer, Some(from), None, text.clone(), listener.requests);
-            return;
+            let event = self.log_between(EventKind::Answer, Some(from), None, text.clone(), listener.requests);
+            return self.copy_to_lead(Party::Member(from), from, text, event);
         };
         if let Delivery::Refused(refusal) = self.subject(to).delivery(text.level()) {
             let why = format!("its answer is {}, above the ceiling of {}", text.level(), self.role(to));
@@ -169,8 +170,8 @@ impl Team {
                 None,
             );
         }
-        self.log_between(EventKind::Answer, Some(from), Some(to), text.clone(), Vec::new());
-        self.enqueue(to, Letter::new(Party::Member(from), MailKind::Answer, text.clone()), listener.urgency);
+        let event = self.log_between(EventKind::Answer, Some(from), Some(to), text.clone(), Vec::new());
+        self.enqueue(to, Letter::new(Party::Member(from), MailKind::Answer, text.clone(), event), listener.urgency);
     }
 
     /// Tells whoever asked that the turn gave no answer, and passes on the part that there is.
@@ -184,7 +185,7 @@ impl Team {
         }
         for listener in listeners {
             if awaits_answer {
-                self.expect_follow_up(id, listener.party, true);
+                self.expect_follow_up(id, listener.party, true, listener.requests.first().copied());
             }
             if let Some(partial) = &partial {
                 self.answer(id, Listener { requests: Vec::new(), ..listener }, partial);
@@ -200,9 +201,9 @@ impl Team {
         let text =
             detail.map_or_else(|| Text::plain(news.as_str()), |detail| detail.prefixed(format!("{news} The cause: ")));
         let answers = if to.is_none() { listener.requests } else { Vec::new() };
-        self.log_between(EventKind::Unanswered, Some(about), to, text.clone(), answers);
+        let event = self.log_between(EventKind::Unanswered, Some(about), to, text.clone(), answers);
         if let Some(to) = to {
-            self.enqueue(to, Letter::notice(text), listener.urgency);
+            self.enqueue(to, Letter::notice(text, event), listener.urgency);
         }
     }
 

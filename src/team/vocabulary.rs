@@ -84,8 +84,14 @@ pub enum EventKind {
     Said,
     /// `role` called a tool. The text is its name and arguments.
     ToolCall,
-    /// The start of what the tool gave `role`.
+    /// What the tool gave `role`.
     ToolResult,
+    /// A conversation of `role` began. The text is its system prompt.
+    Prompt,
+    /// Mail went into the next request of `role`.
+    Delivered,
+    /// The text is what the model of `role` said, or why it gave no reply.
+    ModelCall,
     /// The taint of `role` rose to the event's level. The text is the cause.
     TaintRaised,
     /// Classification, confinement or the checks on success forbade what `role` asked for.

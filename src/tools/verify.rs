@@ -22,16 +22,14 @@ const STRICT: &str = "set -e -o pipefail; ";
 const OWN_BYTECODE: &str = "export PYTHONPYCACHEPREFIX=\"$(mktemp -d)\"; ";
 
 pub enum Verified {
-    Passed,
+    /// With the output, at the level at which it ran.
+    Passed(Labelled<String>),
     /// Holds the output, labelled with the level at which the command ran.
     Failed(Labelled<String>),
     /// It passed, but files changed meanwhile.
     Void,
     /// It passed, but fails once the checks that the team changed are restored.
-    OnlyWithChangedChecks {
-        names: Text,
-        report: Labelled<String>,
-    },
+    OnlyWithChangedChecks { names: Text, report: Labelled<String> },
 }
 
 /// How each command ended on the files as they are: its output if it failed.
@@ -78,7 +76,7 @@ impl Toolbox {
 
     /// Runs the spec's `verify`, if it has one, on what would be delivered.
     pub async fn verify(&self) -> Verified {
-        let Some(verify) = &self.setup.spec.verify else { return Verified::Passed };
+        let Some(verify) = &self.setup.spec.verify else { return Verified::Passed(Labelled::public(String::new())) };
         let mut level = verify.level;
         let verified = self.try_verify(verify, &mut level).await;
         verified.unwrap_or_else(|problem| Verified::Failed(Labelled::new(level, problem.to_string())))
@@ -92,18 +90,21 @@ impl Toolbox {
             *level = candidate.changes.highest_label().max(*level);
         }
         let own = candidate.own_tree.as_ref().map(|tree| main.own_tree(tree)).transpose().map_err(not_run)?;
-        match &own {
-            Some(site) => {
-                let ran = self.execute(self.verify_run(verify, *level, site.clone(), true).await?).await;
-                if let Err(problem) = ran {
-                    return Ok(Verified::Failed(explained(&problem, *level, &candidate)));
-                }
-            }
-            None => match self.verify_in_place(verify, *level, main.clone(), candidate).await? {
-                Some(standing) => candidate = standing,
-                None => return Ok(Verified::Void),
+        let output = match &own {
+            Some(site) => match self.execute(self.verify_run(verify, *level, site.clone(), true).await?).await {
+                Ok(output) => output,
+                Err(problem) => return Ok(Verified::Failed(explained(&problem, *level, &candidate))),
             },
-        }
+            None => {
+                let Some((output, standing)) = self.verify_in_place(verify, *level, main.clone(), candidate).await?
+                else {
+                    return Ok(Verified::Void);
+                };
+                candidate = standing;
+                output
+            }
+        };
+        let passed = Verified::Passed(Labelled::new(*level, output));
 
         let (changes, spec, candidate) = (Arc::clone(&self.setup.changes), verify.clone(), Arc::new(candidate));
         let standing = Arc::clone(&candidate);
@@ -111,7 +112,7 @@ impl Toolbox {
             changes.vouch_for(&standing, stop)?;
             changes.originals(&spec, &standing.changes, stop)
         });
-        let Some(originals) = originals.await.map_err(not_run)? else { return Ok(Verified::Passed) };
+        let Some(originals) = originals.await.map_err(not_run)? else { return Ok(passed) };
         let names = originals.names.clone();
         let site = self.with_originals(main, *level, originals, Arc::clone(&candidate)).await.map_err(not_run)?;
         let ran = self.execute(self.verify_run(verify, *level, site, own.is_some()).await?).await;
@@ -122,7 +123,7 @@ impl Toolbox {
         });
         Ok(match ran {
             _ if is_void.await.map_err(not_run)? => Verified::Void,
-            Ok(_) => Verified::Passed,
+            Ok(_) => passed,
             Err(problem) => {
                 let report = names.clone().zip(Labelled::new(*level, problem.to_string()));
                 let report = report.map(|(names, output)| format!("Changed: {names}\n{output}"));
@@ -138,16 +139,16 @@ impl Toolbox {
         level: Level,
         site: Site,
         before: Candidate,
-    ) -> Result<Option<Candidate>> {
+    ) -> Result<Option<(String, Candidate)>> {
         let mut run = self.verify_run(verify, level, site, false).await?;
         (run.script, run.permit) = (format!("{OWN_BYTECODE}{}", run.script), self.permit(None).await?);
         let (ran, had_company) = self.run_in_place(run).await?;
-        ran?;
+        let output = ran?;
         let changes = Arc::clone(&self.setup.changes);
         let after = self.jobs.blocking(move |stop| {
             let after = changes.candidate(stop)?;
             let is_void = had_company && changes.were_touched(&before.changes, &after.changes, stop)?;
-            Ok((!is_void).then_some(after))
+            Ok((!is_void).then_some((output, after)))
         });
         after.await.map_err(not_run)
     }

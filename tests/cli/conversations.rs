@@ -73,7 +73,7 @@ fn a_message_too_long_for_the_context_is_cut_saying_so() {
     let message = format!("note-1 {}", "otter ".repeat(50_000));
     assert_eq!(world.command(&["message", "crew", "-", "--wait"]).stdin(message).run().exits(0).stdout, "I have [1]\n");
     let heard = world.models.requests("lead").pop().unwrap().heard();
-    assert!(heard.len() < 4 * 8000 && heard.contains("cut"), "{}", heard.len());
+    assert!(heard.len() < 4 * 8000 && heard.contains("[Cut to fit. For the other"), "{}", heard.len());
 }
 
 /// A lead that hands one task to a sub-agent, which plays this script, and finishes with what it is told.

@@ -31,7 +31,9 @@ fn an_idle_member_is_nudged_once_and_retired_and_comes_back_with_its_history() {
     gate.open();
     assert_eq!(world.run(&["wait", "crew"]).exits(0).stdout, "Done.\n");
     let heard = last_request(&world, "lead").heard();
-    assert!(heard.contains("counter was idle and has retired"), "{heard}");
+    // The lead had brought it back before it could be told, so the news would have been false.
+    assert!(!heard.contains("has retired"), "{heard}");
+    assert!(world.events("crew", "reminder").iter().any(|text| text.contains("counter was idle and has retired")));
     // The reply to the nudge reached nobody.
     assert_eq!(numbered("answer-", &heard), [0, 2]);
 }

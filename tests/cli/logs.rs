@@ -11,7 +11,9 @@ fn logs_read_as_a_conversation_or_a_report() {
     world.run(&["logs", "crew", "--format", "markdown"]).snapshot("logs_markdown");
 
     let events = world.run(&["logs", "crew", "--json"]).json_lines();
-    assert!(events.iter().zip(1..).all(|(event, seq)| event["seq"] == seq));
+    let all = world.run(&["logs", "crew", "--json", "--full"]).json_lines();
+    assert!(all.iter().zip(1..).all(|(event, seq)| event["seq"] == seq));
+    assert!(events.is_sorted_by_key(|event| event["seq"].as_u64()) && events.iter().all(|event| all.contains(event)));
     let counters = events.into_iter().filter(|event| event["role"] == "counter" || event["to"] == "counter");
     assert_eq!(world.run(&["logs", "crew", "--json", "--role", "Counter"]).json_lines(), counters.collect::<Vec<_>>());
     world.run(&["logs", "crew", "--role", "cook"]).exits(1).says("counter");

@@ -12,6 +12,7 @@ mod examples;
 mod finishing;
 mod guided;
 mod harness;
+mod journal;
 mod leaks;
 mod lifecycle;
 #[cfg(target_os = "linux")]

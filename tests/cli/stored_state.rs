@@ -7,7 +7,7 @@ use triggerfish_team::store::FORMAT;
 
 use crate::harness::*;
 
-const STATES: [&str; FORMAT as usize] = [include_str!("states/format-1.sql")];
+const STATES: [&str; FORMAT as usize] = [include_str!("states/format-1.sql"), include_str!("states/format-2.sql")];
 
 /// As many kinds of stored data as one spec can have.
 const KEYS: &str = r#"
@@ -70,7 +70,12 @@ fn every_released_format_opens_whole() {
         let dump = places(&world).iter().fold(dump.to_owned(), |dump, (mark, place)| dump.replace(mark, place));
         let database = Connection::open(world.home.join("state.db")).unwrap();
         database.execute_batch(&dump).unwrap();
-        let texts = |row| format!("SELECT json ->> '$.text.value' FROM events WHERE team = {row} ORDER BY seq");
+        let texts = |row| {
+            format!(
+                "SELECT iif(json ->> '$.detail.is_subagent', '(sub-agent) ', '') || (json ->> '$.text.value') FROM events
+                WHERE team = {row} AND json ->> '$.detail.is_minor' IS NOT TRUE ORDER BY seq"
+            )
+        };
         let stored = [("live", 1), ("ended", 2)].map(|(team, row)| (team, rows(&database, &texts(row)).concat()));
         drop(database);
 

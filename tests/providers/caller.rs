@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use triggerfish_team::{
-    conversation::{Message, Prompt, Reply, ToolDef, ToolResult},
+    conversation::{CallOutcome, Content, Message, Prompt, Reply, ToolDef, ToolResult},
     environment::Environment,
     provider::{Call, Failure, Model, ModelInfo, Outcome, Progress, Providers},
     spec::{Api, ModelSpec, ProviderSpec},
@@ -85,7 +85,7 @@ impl Caller {
         let messages = vec![Arc::new(Message::User("Count them.".into()))];
         Self {
             model: providers.model(spec, &ModelInfo::default(), environment).unwrap(),
-            prompt: Prompt { system: SYSTEM.into(), tools: tools.into(), messages, outline: None },
+            prompt: Prompt { system: SYSTEM.into(), tools: tools.into(), messages },
             format: None,
             max_output_tokens: None,
             withdraw: CancellationToken::new(),
@@ -126,7 +126,12 @@ impl Caller {
         self.push(Message::Assistant(reply.clone()));
         for call in &reply.calls {
             let text = format!("{} gave 11", call.name);
-            self.push(Message::Tool(ToolResult { call_id: call.id.clone(), name: call.name.clone(), text }));
+            self.push(Message::Tool(ToolResult {
+                call_id: call.id.clone(),
+                name: call.name.clone(),
+                content: Content::from(text),
+                outcome: CallOutcome::Done,
+            }));
         }
         if reply.calls.is_empty() {
             self.push(Message::User("Go on.".into()));
@@ -145,11 +150,16 @@ impl Caller {
         }
     }
 
-    /// As after a restart: the history has been stored and read back, and the model's handle is new.
+    /// As after a restart: the replies have been stored and read back, and the model's handle is new.
     pub fn restarted(&self, spec: &ModelSpec) -> Self {
-        let stored = serde_json::to_string(&self.prompt.messages).unwrap();
+        let read_back = |message: &Arc<Message>| match &**message {
+            Message::Assistant(reply) => {
+                Arc::new(Message::Assistant(serde_json::from_str(&serde_json::to_string(reply).unwrap()).unwrap()))
+            }
+            _ => Arc::clone(message),
+        };
         let mut fresh = Self::new(spec);
-        fresh.prompt.messages = serde_json::from_str(&stored).unwrap();
+        fresh.prompt.messages = self.prompt.messages.iter().map(read_back).collect();
         fresh
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use triggerfish_team::{
-    conversation::{Message, Reply, ToolCall, ToolResult},
+    conversation::{CallOutcome, Message, Reply, ToolCall, ToolResult},
     provider::Tokens,
     spec::Api,
 };
@@ -270,7 +270,12 @@ async fn the_servers_refuse_an_id_that_is_used_twice() {
     for _ in 0..2 {
         let call = ToolCall { id: "a".into(), name: "count".into(), arguments: "{}".into(), fault: None };
         caller.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
-        caller.push(Message::Tool(ToolResult { call_id: "a".into(), name: "count".into(), text: "11".into() }));
+        caller.push(Message::Tool(ToolResult {
+            call_id: "a".into(),
+            name: "count".into(),
+            content: "11".into(),
+            outcome: CallOutcome::Done,
+        }));
     }
     assert_has(&caller.failure().await, &["an id is missing or repeated"]);
     assert_eq!(server.take_faults().len(), 1);

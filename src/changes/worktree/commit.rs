@@ -28,7 +28,7 @@ pub struct Sorted {
 
 impl Worktree {
     /// Git for files that members wrote.
-    fn wary(&self, git: &Git, stop: &Stop) -> io::Result<Git> {
+    pub(super) fn wary(&self, git: &Git, stop: &Stop) -> io::Result<Git> {
         let config = self.git_for_refs(git).config(stop)?;
         let is_unset = |name: &str| !config.iter().any(|(set, value)| set == name && !value.is_empty());
         let identity =
@@ -111,9 +111,8 @@ impl Worktree {
 
     /// A commit of `tree` on top of the branch, or the branch's own if that has these files.
     pub(in crate::changes) fn commit(&self, tree: &str, message: &str, git: &Git, stop: &Stop) -> io::Result<String> {
+        let parent = self.tip(git, stop)?.unwrap_or_else(|| self.base.clone());
         let git = self.git_for_refs(&self.wary(git, stop)?);
-        let tip = git.text(&["for-each-ref", "--format=%(objectname)", &self.reference()], stop)?;
-        let parent = if tip.is_empty() { self.base.clone() } else { tip };
         if git.text(&["rev-parse", &format!("{parent}^{{tree}}")], stop)? == tree {
             return Ok(parent);
         }
@@ -129,10 +128,11 @@ impl Worktree {
 
     /// `None` if there is no branch.
     pub(in crate::changes) fn diffstat(&self, git: &Git, stop: &Stop) -> io::Result<Option<String>> {
-        let git = self.git_for_refs(git);
-        let tip = git.text(&["for-each-ref", "--format=%(objectname)", &self.reference()], stop)?;
-        let stat = || git.text(&["diff-tree", "-r", "-M", "--stat=76", "--stat-count=50", &self.base, &tip], stop);
-        (!tip.is_empty()).then(stat).transpose()
+        let stat = |tip: String| {
+            self.git_for_refs(git)
+                .text(&["diff-tree", "-r", "-M", "--stat=76", "--stat-count=50", &self.base, &tip], stop)
+        };
+        self.tip(git, stop)?.map(stat).transpose()
     }
 
     /// Makes `folder` hold `commit`, what is in `seed`, its own build caches, and nothing else.

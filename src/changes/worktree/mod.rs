@@ -121,7 +121,7 @@ impl Worktree {
             let note = "the team starts from HEAD, without your uncommitted changes; commit them to include them";
             notes.push(Text::plain(note));
         }
-        match worktree.fill(spec, git, stop) {
+        match worktree.fill(spec, false, git, stop) {
             Ok(more) => Ok((worktree, notes.into_iter().chain(more).collect())),
             Err(error) => {
                 worktree.abandon(git, &Stop::default()).ok();
@@ -130,11 +130,40 @@ impl Worktree {
         }
     }
 
-    fn fill(&mut self, spec: &TeamSpec, git: &Git, stop: &Stop) -> io::Result<Vec<Text>> {
+    fn fill(&mut self, spec: &TeamSpec, keeps_branch: bool, git: &Git, stop: &Stop) -> io::Result<Vec<Text>> {
         let own = self.check_out(&self.folder, git, stop)?;
-        self.move_branch(&[&self.reference(), &self.base], git, stop)?;
+        match self.tip(git, stop)?.filter(|_| keeps_branch) {
+            Some(tip) => drop(
+                self.wary(git, stop)?
+                    .exactly(&self.registration, &self.folder)
+                    .text(&["read-tree", "-u", "--reset", &tip], stop)?,
+            ),
+            None => self.move_branch(&[&self.reference(), &self.base], git, stop)?,
+        }
         own.text(&["symbolic-ref", "HEAD", &self.reference()], stop)?;
         self.provide_early(spec, git, stop)
+    }
+
+    /// Makes the folder again, with what is on the branch now.
+    pub(super) fn check_out_branch(&mut self, spec: &TeamSpec, git: &Git, stop: &Stop) -> io::Result<()> {
+        let origin = self.origin().ok_or_else(|| io::Error::other("an earlier version made its worktree"))?;
+        (self.late, self.caches) = Default::default();
+        self.fill(&TeamSpec { workspace: origin, ..spec.clone() }, true, git, stop).map(drop)
+    }
+
+    /// The branch's commit, unless the branch has gone.
+    fn tip(&self, git: &Git, stop: &Stop) -> io::Result<Option<String>> {
+        let tip = self.git_for_refs(git).text(&["for-each-ref", "--format=%(objectname)", &self.reference()], stop)?;
+        Ok(Some(tip).filter(|tip| !tip.is_empty()))
+    }
+
+    /// The paths in the workspace at which the branch differs from where the team started.
+    pub(super) fn changed_on_branch(&self, git: &Git, stop: &Stop) -> io::Result<Vec<PathBuf>> {
+        let tip = self.tip(git, stop)?.unwrap_or_else(|| self.base.clone());
+        let paths = self
+            .git_for_refs(git)
+            .paths(&["diff-tree", "-r", "-t", "-z", "--name-only", "--no-renames", &self.base, &tip], stop)?;
+        Ok(paths.iter().flat_map(|path| path.strip_prefix(self.prefix())).map(Path::to_owned).collect())
     }
 
     /// Makes `folder` anew, with the starting commit's files and a detached `HEAD` of its own.

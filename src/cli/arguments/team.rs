@@ -29,6 +29,8 @@ pub enum TeamCommand {
     Pause(PauseArgs),
     /// Let a paused team go on, and revive failed and retired members
     Resume(ResumeArgs),
+    /// Reopen an ended team with a new request, and print its result
+    Continue(ContinueArgs),
     /// End a team now
     Disband(DisbandArgs),
     /// Print what a team has changed, as a patch
@@ -123,6 +125,9 @@ pub struct LogsArgs {
     /// Show only what is from or to this member
     #[arg(long, value_parser = values::name)]
     pub role: Option<String>,
+    /// Show everything, uncut: prompts, whole results, and each model call
+    #[arg(long)]
+    pub full: bool,
     /// Go on until the team ends
     #[arg(short, long)]
     pub follow: bool,
@@ -201,6 +206,8 @@ pub struct ResumeArgs {
     /// New instructions for the lead, or - to read them from stdin
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub message: Option<String>,
+    #[command(flatten)]
+    pub switch: SwitchArgs,
     /// Raise the budget of model calls to this total
     #[arg(long, value_name = "N", value_parser = values::count)]
     pub max_model_calls: Option<u64>,
@@ -212,6 +219,31 @@ pub struct ResumeArgs {
     pub max_cost_usd: Option<f64>,
     #[command(flatten)]
     pub format: Json,
+}
+
+#[derive(Args)]
+pub struct SwitchArgs {
+    /// Go on with this model, for one role or for the members that name none; may be repeated
+    #[arg(long, value_name = "[ROLE=]PROVIDER/MODEL")]
+    pub model: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  triggerfish-team continue code 'Now accept days too.'")]
+pub struct ContinueArgs {
+    #[command(flatten)]
+    pub team: Team,
+    /// The new request, or - to read it from stdin
+    pub text: String,
+    #[command(flatten)]
+    pub switch: SwitchArgs,
+    #[command(flatten)]
+    pub outcome: OutcomeArgs,
+    #[command(flatten)]
+    pub limit: Timeout,
+    /// Show only notices, retries, failures and the last lines
+    #[arg(short, long)]
+    pub quiet: bool,
 }
 
 #[derive(Args)]

@@ -54,7 +54,14 @@ impl<'a> Report<'a> {
         if let Some(work) = event.role.as_deref().and_then(|role| self.work.get_mut(role)) {
             work.count(event);
         }
-        if matches!(event.kind, EventKind::ToolCall | EventKind::ToolResult) {
+        if matches!(
+            event.kind,
+            EventKind::ToolCall
+                | EventKind::ToolResult
+                | EventKind::Prompt
+                | EventKind::Delivered
+                | EventKind::ModelCall
+        ) {
             return String::new();
         }
         self.entries += 1;
@@ -107,8 +114,7 @@ impl Work {
             EventKind::Message => self.messages += 1,
             EventKind::Answer => self.answers += 1,
             EventKind::ToolCall => {
-                let name = event.text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next();
-                let name = text::clipped(name.unwrap_or_default(), 64);
+                let name = text::clipped(event.detail.tool.as_deref().unwrap_or_default(), 64);
                 let listed = !name.is_empty() && (self.tools.len() < MAX_TOOLS || self.tools.contains_key(&name));
                 *self.tools.entry(if listed { name } else { "other tools".into() }).or_default() += 1;
             }

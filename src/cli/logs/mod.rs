@@ -21,7 +21,7 @@ use crate::{
 pub async fn run(args: LogsArgs, context: &Context) -> Result<Exit> {
     let (client, output) = (context.client(), &context.output);
     let until = if args.follow { Until::Ended } else { Until::Now };
-    let follow = Follow { until, events_after: Some(0), role: args.role, ..Follow::default() };
+    let follow = Follow { until, events_after: Some(0), full: args.full, role: args.role, ..Follow::default() };
     let team = &args.team.name;
     match if args.json { LogFormat::Json } else { args.format } {
         LogFormat::Json => {

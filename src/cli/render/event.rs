@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::Tone;
+use super::{Tone, figures};
 use crate::{
     classification::Level,
     cli::{output::Stream, text},
-    protocol::{EventKind, EventView},
+    protocol::{DetailView, EventKind, EventView},
 };
 
 /// Who did what to whom. The event's text follows it.
@@ -21,6 +21,9 @@ pub fn heading(event: &EventView) -> String {
         EventKind::Said => format!("{who} says"),
         EventKind::ToolCall => format!("{who} calls"),
         EventKind::ToolResult => format!("{who} gets"),
+        EventKind::Prompt => format!("{who} is prompted"),
+        EventKind::Delivered => format!("{who} reads mail from"),
+        EventKind::ModelCall => format!("{who} is answered by its model{}", cost_of(&event.detail).unwrap_or_default()),
         EventKind::TaintRaised => return text::line(&format!("{who} is now {}", event.level)),
         EventKind::Refused => format!("{who} is refused"),
         EventKind::Reminder => format!("{about} is reminded"),
@@ -34,6 +37,14 @@ pub fn heading(event: &EventView) -> String {
         EventKind::Ended => "ended".into(),
     };
     text::line(&if event.level == Level::Public { heading } else { format!("{heading} [{}]", event.level) })
+}
+
+fn cost_of(call: &DetailView) -> Option<String> {
+    let (model, usage, seconds) = (call.model.as_ref()?, call.usage?, call.duration_ms? as f64 / 1000.0);
+    let [input, cached, output] = [usage.input_tokens, usage.cached_tokens, usage.output_tokens].map(figures::compact);
+    let attempts = call.attempts.filter(|it| *it > 1).map(|it| format!(", {it} attempts")).unwrap_or_default();
+    let cost = usage.cost_usd.map_or("cost unknown".into(), figures::dollars);
+    Some(format!(" ({model}: {input} in, {cached} cached, {output} out, {cost}, {seconds:.1} s{attempts})"))
 }
 
 /// The event's text for a live view: a tool call without its JSON. It is not yet safe to print.
@@ -60,7 +71,7 @@ pub fn tone(kind: EventKind) -> Tone {
         Created | Message | Resumed | Ended => Tone::Busy,
         Answer => Tone::Good,
         Said => Tone::Plain,
-        ToolCall | ToolResult | Reminder | Compacted | Retired => Tone::Faint,
+        ToolCall | ToolResult | Prompt | Delivered | ModelCall | Reminder | Compacted | Retired => Tone::Faint,
         TaintRaised | Refused | Retry | Notice | Paused | Unanswered => Tone::Warning,
         Failed => Tone::Bad,
     }

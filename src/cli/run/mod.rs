@@ -1,4 +1,4 @@
-//! `create` and `run`.
+//! `create`, `run` and `continue`.
 
 mod board;
 mod progress;
@@ -9,17 +9,18 @@ use tokio::signal::unix::SignalKind;
 
 use self::progress::Progress;
 use super::{
-    arguments::{CreateArgs, PROGRAM, RunArgs},
+    arguments::{ContinueArgs, CreateArgs, OutcomeArgs, PROGRAM, RunArgs, Timeout},
     context::Context,
     error::{Error, Exit, Result},
     launch, outcome,
     output::Output,
     render::{figures, short_id},
     signals::Signals,
+    steer,
 };
 use crate::{
     client::Client,
-    protocol::{Command, Created, Status, TeamView},
+    protocol::{Command, Created, Done, Status, TeamView},
 };
 
 pub async fn create(args: CreateArgs, context: &Context) -> Result<Exit> {
@@ -45,10 +46,44 @@ pub async fn run(args: RunArgs, context: &Context) -> Result<Exit> {
     };
     announce(&created, output);
 
-    let team = created.team;
-    let stopper = Stopper { client: &client, team: &team, keyed, timed_out: Cell::new(false) };
+    let watch = Watch { keyed, quiet: args.quiet, limit: args.limit, outcome: args.outcome, events_after: 0 };
+    see_through(&client, created.team, watch, signals, output).await
+}
+
+pub async fn reopen(args: ContinueArgs, context: &Context) -> Result<Exit> {
+    let (client, output) = (context.client(), &context.output);
+    let (text, models) = (steer::text_or_stdin(args.text, context)?, steer::model_change(args.switch, context)?);
+    let mut signals = Signals::listen()?;
+    let Done { team, seq } = tokio::select! {
+        done = client.reopen(&args.team.name, text, models) => done?,
+        () = signals.second() => return Err(gave_up()),
+    };
+    output.note(&format!("Continued {} ({})", team.name, short_id(&team)));
+    output.note(&format!("Limits, from now: {}", figures::limits(&team)));
+    let watch =
+        Watch { keyed: false, quiet: args.quiet, limit: args.limit, outcome: args.outcome, events_after: seq - 1 };
+    see_through(&client, team, watch, signals, output).await
+}
+
+/// How a command follows its team.
+struct Watch {
+    keyed: bool,
+    quiet: bool,
+    limit: Timeout,
+    outcome: OutcomeArgs,
+    events_after: u64,
+}
+
+async fn see_through(
+    client: &Client,
+    team: TeamView,
+    args: Watch,
+    mut signals: Signals,
+    output: &Output,
+) -> Result<Exit> {
+    let stopper = Stopper { client, team: &team, keyed: args.keyed, timed_out: Cell::new(false) };
     let settled = tokio::select! {
-        settled = Progress::new(&team, args.quiet, output).follow(&client) => settled?,
+        settled = Progress::new(&team, args.quiet, output).follow(client, args.events_after) => settled?,
         error = stopper.stand_by(&mut signals, args.limit.timeout) => return Err(error),
     };
     let cut_short = stopper.timed_out.get() && settled.status == Status::Paused;

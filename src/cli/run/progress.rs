@@ -39,9 +39,15 @@ impl<'a> Progress<'a> {
     }
 
     /// Until the team has ended or paused.
-    pub async fn follow(mut self, client: &Client) -> Result<TeamView> {
+    pub async fn follow(mut self, client: &Client, events_after: u64) -> Result<TeamView> {
         let views = self.board.is_some();
-        let follow = Follow { until: Until::Settled, events_after: Some(0), views, attach: true, ..Follow::default() };
+        let follow = Follow {
+            until: Until::Settled,
+            events_after: Some(events_after),
+            views,
+            attach: true,
+            ..Follow::default()
+        };
         let mut following = client.follow(&self.team.team_id.to_string(), follow);
         let period = if views { FRAME } else { LONGEST_SILENCE };
         let mut due = Instant::now() + period;

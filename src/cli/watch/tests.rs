@@ -34,7 +34,17 @@ fn watching(roles: &[&str], words: &str) -> State {
 fn said(seq: u64, text: &str) -> Update {
     let (at, kind, level) = (Timestamp::UNIX_EPOCH, EventKind::Said, Level::Public);
     let (role, text) = (Some("lead".into()), text.into());
-    Update::Events(vec![EventView { seq, at, kind, role, to: None, level, text, answers: Vec::new() }])
+    Update::Events(vec![EventView {
+        seq,
+        at,
+        kind,
+        role,
+        to: None,
+        level,
+        text,
+        answers: Vec::new(),
+        detail: Default::default(),
+    }])
 }
 
 fn press(state: &mut State, key: KeyCode) -> Option<Action> {

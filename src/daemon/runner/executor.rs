@@ -1,6 +1,6 @@
 //! Does the work that a team's agents ask for, each piece in a task of its own.
 
-use std::{panic::AssertUnwindSafe, path::PathBuf, rc::Rc, sync::Arc};
+use std::{future::ready, panic::AssertUnwindSafe, path::PathBuf, rc::Rc, sync::Arc};
 
 use futures::FutureExt;
 use tokio::{sync::mpsc, task::JoinSet};
@@ -9,18 +9,19 @@ use uuid::Uuid;
 
 use super::handle::{Handle, QueuedRequest, TeamRequest};
 use crate::{
-    agent::{Finished, Work},
+    agent::{Finished, ModelRequest, Recall, Work},
     changes::{Changes, Worktree},
     classification::Subject,
-    conversation::Prompt,
+    conversation::tool_names::RECALL,
     daemon::{
         activity::{Activities, Doing},
         plan::Plan,
         services::Services,
     },
     environment::Environment,
-    provider::{Call, Model, Progress},
+    provider::{Call, Completion, Model, Outcome, Progress, Tokens},
     spec::TeamSpec,
+    store::Row,
     team::MemberId,
     tools::{self, Setup, Toolbox},
 };
@@ -28,6 +29,7 @@ use crate::{
 pub struct Executor {
     services: Rc<Services>,
     plan: Rc<Plan>,
+    row: Row,
     team: Uuid,
     environment: Environment,
     /// Each member's, from its first call.
@@ -78,6 +80,7 @@ impl Executor {
         Self {
             services: Rc::clone(services),
             plan: Rc::clone(plan),
+            row: handle.row,
             team: handle.snapshot.borrow().team.charter().id,
             environment: environment.clone(),
             models: vec![None; plan.briefing.spec.members.len()],
@@ -98,6 +101,12 @@ impl Executor {
         self.old_toolboxes.extend(self.toolbox.take());
     }
 
+    /// For the model calls that start from now on.
+    pub fn use_plan(&mut self, plan: &Rc<Plan>) {
+        self.plan = Rc::clone(plan);
+        self.models.fill(None);
+    }
+
     /// While calls are not allowed, one in flight may finish but is not tried again.
     pub fn allow_calls(&mut self, allowed: bool) {
         if !allowed {
@@ -109,9 +118,15 @@ impl Executor {
 
     pub fn start(&mut self, id: MemberId, work: Work, subject: Subject) {
         let (doing, task) = match work {
-            Work::Model { prompt, max_output_tokens } => {
-                (Doing::Calling, self.call(id, prompt, max_output_tokens).boxed_local())
+            Work::Model(request) => (Doing::Calling, self.call(id, request).boxed_local()),
+            Work::Reply(reply) => {
+                let result = Ok(Completion { reply, prompt_tokens: None });
+                (
+                    Doing::Calling,
+                    ready(Finished::Model(Outcome { tokens: Tokens::default(), attempts: 0, result })).boxed_local(),
+                )
             }
+            Work::Recall(recall) => (Doing::Running(RECALL.into()), self.recall(id, recall, subject).boxed_local()),
             Work::Tool { call, seen } => {
                 let (toolbox, plan, doing) = (self.toolbox(), Rc::clone(&self.plan), Doing::Running(call.name.clone()));
                 let caller = tools::Caller { member: id.index(), subject, seen };
@@ -190,12 +205,28 @@ impl Executor {
         Ok(self.models[id.index()].insert(model).clone())
     }
 
-    fn call(
-        &mut self,
-        id: MemberId,
-        prompt: Prompt,
-        max_output_tokens: Option<u64>,
-    ) -> impl Future<Output = Finished> + use<> {
+    /// Goes through the journal page by page, and lets the teams work in between.
+    fn recall(&self, id: MemberId, mut recall: Recall, subject: Subject) -> impl Future<Output = Finished> + use<> {
+        let (services, row) = (Rc::clone(&self.services), self.row);
+        async move {
+            let (lookup, mut after) = (|seq| services.read(|store| store.event(row, seq)).ok().flatten(), 0);
+            let (verdict, text) = loop {
+                match services.read(|store| store.conversation(row, id, recall.is_subagent, after)) {
+                    Ok(page) if page.is_empty() => break (tools::Verdict::Done, recall.answer()),
+                    Ok(page) => {
+                        after = page.last().map_or(after, |event| event.seq);
+                        page.into_iter().for_each(|event| recall.take(event, subject, &lookup));
+                    }
+                    Err(error) => break (tools::Verdict::Failed, error.message),
+                }
+                tokio::task::yield_now().await;
+            };
+            Finished::Tool(tools::Outcome { output: subject.label(text), verdict, saw: None })
+        }
+    }
+
+    fn call(&mut self, id: MemberId, request: ModelRequest) -> impl Future<Output = Finished> + use<> {
+        let ModelRequest { prompt, format, max_output_tokens } = request;
         let (activities, requests) = (self.activities.clone(), self.requests.clone());
         let observe = Box::new(move |progress: Progress| {
             activities.observe(id, &progress);
@@ -203,7 +234,7 @@ impl Executor {
                 requests.send(QueuedRequest { request: TeamRequest::Delayed(id, why), reply: None }).ok();
             }
         });
-        let call = Call { prompt, format: None, max_output_tokens, withdraw: self.withdraw.clone(), observe };
+        let call = Call { prompt, format, max_output_tokens, withdraw: self.withdraw.clone(), observe };
         let model = self.model(id);
         async move {
             match model {

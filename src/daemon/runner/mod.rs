@@ -21,6 +21,7 @@ use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
+use uuid::Uuid;
 
 use self::{executor::Executor, handle::QueuedRequest};
 use super::{
@@ -34,7 +35,7 @@ use crate::{
     classification::Text,
     protocol::Error,
     store::{self, Commit, Creation, Key, Row},
-    team::{MemberId, ReasonCode, Status, Team},
+    team::{MemberId, ReasonCode, Seq, Status, Team},
 };
 
 /// How long a team that was started by `run` goes on without it.
@@ -101,6 +102,32 @@ impl Runner {
         Ok((runner, handle))
     }
 
+    /// Stores that an ended team goes on, on a command with this id and this request. Gives the request's event too.
+    pub async fn reopen(
+        services: &Rc<Services>,
+        row: Row,
+        ended: Team,
+        plan: Rc<Plan>,
+        variables: Variables,
+        (id, request): (Uuid, &str),
+    ) -> Result<(Self, Handle, Seq), Error> {
+        let changes =
+            changes(services, ended.charter().id, &plan.briefing.spec, plan.worktree.as_ref(), variables.environment());
+        let (mut runner, handle) = Self::new(services, row, ended.clone(), Rc::clone(&plan), changes, variables);
+        runner.go_back_to(ended)?;
+        let mut step = Step { team: &mut runner.team, briefing: &plan.briefing };
+        runner.agents.iter_mut().for_each(|agent| agent.close_calls(&mut step));
+        runner.team.change_models(&plan.briefing.spec, |model| plan.has_price(model)).map_err(Error::failed)?;
+        let seq = runner.team.reopen(request).map_err(Error::failed)?;
+        runner.watcher_due = Some(Instant::now() + WATCHER_GRACE);
+        runner.pending.revision = Some((Arc::clone(runner.team.charter()), store::json(&plan)));
+        (runner.pending.variables, runner.pending.receipt) = (Some(runner.variables.to_stored()), Some((id, seq)));
+        runner.advance();
+        runner.commit().await?;
+        runner.act();
+        Ok((runner, handle, seq))
+    }
+
     fn new(
         services: &Rc<Services>,
         row: Row,
@@ -141,8 +168,10 @@ impl Runner {
         let row = self.pending.team;
         self.agents = stored.charter().ids().map(Agent::new).collect();
         self.services.read(|store| {
-            store.history(row, |lane, json| {
-                Ok(self.agents.get_mut(lane.member).ok_or_else(incomplete)?.restore(lane, json)?)
+            let lookup = |seq| store.event(row, seq).ok().flatten();
+            store.conversations(row, |event| {
+                let id = event.member.filter(|id| id.index() < self.agents.len()).ok_or_else(incomplete)?;
+                self.agents[id.index()].restore(event, stored.subject(id), &lookup).map_err(|_| incomplete())
             })
         })?;
         (self.pending, self.due) = (Commit { team: row, ..Commit::default() }, Vec::new());
@@ -229,8 +258,7 @@ impl Runner {
 
     fn finish(&mut self, id: MemberId, finished: Finished) {
         if !self.team.status().has_ended() {
-            let mut step =
-                Step { team: &mut self.team, briefing: &self.plan.briefing, journal: &mut self.pending.history };
+            let mut step = Step { team: &mut self.team, briefing: &self.plan.briefing };
             self.agents[id.index()].finish(finished, &mut step);
         }
     }
@@ -241,7 +269,7 @@ impl Runner {
         if self.drain_ends.is_some() {
             return self.team.settle();
         }
-        let mut step = Step { team: &mut self.team, briefing: &self.plan.briefing, journal: &mut self.pending.history };
+        let mut step = Step { team: &mut self.team, briefing: &self.plan.briefing };
         crate::agent::advance_all(&mut self.agents, &mut step, &mut self.due);
     }
 
@@ -280,6 +308,7 @@ impl Runner {
             self.pending.closed_at = Some(Timestamp::now().as_second());
         }
         self.pending.parts = self.team.changes_since(self.stored.as_deref());
+        self.pending.drops_conversations = self.plan.briefing.spec.drops_conversations;
         let fresh = Commit { team: self.pending.team, ..Commit::default() };
         let commit = Arc::new(std::mem::replace(&mut self.pending, fresh));
         let result = self.services.commit(Arc::clone(&commit)).await;

@@ -1,5 +1,7 @@
 //! What a team does on a [`TeamRequest`].
 
+use std::{rc::Rc, sync::Arc};
+
 use tokio::{sync::oneshot, time::Instant};
 use uuid::Uuid;
 
@@ -8,9 +10,11 @@ use super::{
     handle::{QueuedRequest, TeamRequest},
 };
 use crate::{
+    agent::Agent,
     classification::Text,
     daemon::plan::Variables,
     protocol::{Caller, Command, Error},
+    store,
     team::{EventKind, ReasonCode, Seq},
 };
 
@@ -78,12 +82,27 @@ impl Runner {
     async fn store_command(&mut self, id: Uuid, command: Command, caller: &Caller) -> Result<Seq, Error> {
         let (before, events_before, storage_error) =
             (self.team.clone(), self.pending.events.len(), self.storage_error.clone());
-        let variables = match command {
-            Command::Resume { .. } => self.variables.renewed(&self.plan.briefing.spec, &caller.environment),
-            _ => self.variables.clone(),
+        let (revised, variables) = match &command {
+            Command::Resume { models, .. } => {
+                let revised = self
+                    .plan
+                    .with_models(models, &self.variables, &caller.environment, &self.services.providers)
+                    .await?;
+                let spec = &revised.as_ref().unwrap_or(&self.plan).briefing.spec;
+                let variables = self.variables.renewed(spec, &caller.environment);
+                (revised, variables)
+            }
+            _ => (None, self.variables.clone()),
         };
         let seq = self.team.last_seq() + 1;
-        self.apply(command, caller, &variables).map_err(Error::failed)?;
+        let switched = revised
+            .iter()
+            .try_for_each(|plan| self.team.change_models(&plan.briefing.spec, |model| plan.has_price(model)));
+        if let Err(refusal) = switched.and_then(|()| self.apply(command, caller, &variables)) {
+            self.team = before;
+            return Err(Error::failed(refusal));
+        }
+        self.pending.revision = revised.as_ref().map(|plan| (Arc::clone(self.team.charter()), store::json(plan)));
         self.team.settle();
         self.pending.receipt = Some((id, seq));
         let stored_variables = self.pending.variables.clone();
@@ -92,9 +111,15 @@ impl Runner {
         }
         if let Err(error) = self.commit().await {
             self.pending.events.truncate(events_before);
+            self.pending.revision = None;
             (self.pending.receipt, self.pending.variables, self.pending.parts) = (None, stored_variables, Vec::new());
             (self.team, self.storage_error) = (before, storage_error);
             return Err(error);
+        }
+        if let Some(plan) = revised {
+            self.plan = Rc::new(plan);
+            self.executor.use_plan(&self.plan);
+            self.agents.iter_mut().for_each(Agent::forget_model);
         }
         self.hand_out(variables);
         Ok(seq)
@@ -119,7 +144,7 @@ impl Runner {
             Command::Resume { .. } if !variables.missing().is_empty() => {
                 return Err(format!("the team needs {}; set it, and resume again", variables.missing().join(", ")));
             }
-            Command::Resume { message, budget } => {
+            Command::Resume { message, budget, .. } => {
                 let unpriced = charter.ids().map(|id| charter.seat(id)).find(|seat| !seat.has_price);
                 if let Some(seat) =
                     unpriced.filter(|_| budget.max_cost_usd.is_some() && self.team.usage().cost_usd == 0.0)

@@ -18,8 +18,14 @@ async fn a_panic_in_a_members_task_fails_that_member_alone() {
     let briefing =
         Briefing { spec: spec.into(), model_info: Default::default(), catalogue: Default::default(), files: vec![] };
     let changes = changes(&services, team.charter().id, &briefing.spec, None, variables.environment());
-    let (mut runner, _handle) =
-        Runner::new(&services, 1, team, Rc::new(Plan { briefing, worktree: None }), changes, variables);
+    let (mut runner, _handle) = Runner::new(
+        &services,
+        1,
+        team,
+        Rc::new(Plan { briefing, worktree: None, model_settings: None }),
+        changes,
+        variables,
+    );
 
     let step = async {
         runner.advance();

@@ -9,7 +9,7 @@ use rig_core::{
 
 use super::{Wire, replay};
 use crate::{
-    conversation::{Message, Prompt, Reply, ToolCall},
+    conversation::{Message, Prompt, Reply, ToolCall, mint_call_id},
     provider::{
         Call, Completion, Tokens,
         errors::{AttemptError, Class, Mistake},
@@ -18,8 +18,6 @@ use crate::{
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_ID_BYTES: usize = 64;
-/// Mistral's models take ids of exactly nine letters and digits, and all others take those too.
-const MINTED_ID_LENGTH: usize = 9;
 /// Parts of the finish reasons, in lower case, by which servers say that they failed.
 const FAILED_FINISHES: [&str; 9] =
     ["error", "failed", "too_many", "malformed", "unexpected", "other", "abort", "insufficient", "missing"];
@@ -108,10 +106,6 @@ fn legal_name(name: &str) -> String {
     let lead = (!name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some('_');
     let rest = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
     lead.into_iter().chain(rest).take(MAX_NAME_BYTES).collect()
-}
-
-pub fn mint_call_id() -> String {
-    std::iter::repeat_with(fastrand::alphanumeric).take(MINTED_ID_LENGTH).collect()
 }
 
 /// The call ids that a conversation has used.

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Error, Wire, replay};
 use crate::{
-    conversation::{Message, Reply, ToolCall, ToolDef},
+    conversation::{CallOutcome, Message, Reply, ToolCall, ToolDef},
     provider::Call,
     spec::Api,
 };
@@ -46,13 +46,14 @@ pub fn messages_only(wire: &Wire, call: &Call, messages: &[Arc<Message>]) -> Res
         }
         after_result = matches!(**message, Message::Tool(_));
         request.chat_history.push(match &**message {
-            Message::User(text) => rig::Message::user(text),
+            Message::User(content) => rig::Message::user(content.render()),
             Message::Assistant(reply) => assistant(wire, reply)?,
-            Message::Tool(result) => rig::Message::tool_result(
-                CallId::from_wire(&result.call_id),
-                ToolName::new(&result.name)?,
-                &result.text,
-            ),
+            Message::Tool(result) => rig::Message::tool_results(vec![rig::ToolResult {
+                call: CallId::from_wire(&result.call_id),
+                name: ToolName::new(&result.name)?,
+                content: vec![rig::ToolResultContent::text(result.content.render())],
+                is_error: result.outcome != CallOutcome::Done,
+            }]),
         });
     }
     // Where a request has no tools at all, rig writes calls and results as text, since providers refuse them there.

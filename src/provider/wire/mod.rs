@@ -15,7 +15,6 @@ use serde_json::{Map, Value};
 
 use self::format::Format;
 pub use self::{
-    answer::mint_call_id,
     decoder::Decoder,
     encoder::{Encoder, Request},
 };

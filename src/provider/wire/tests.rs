@@ -30,7 +30,7 @@ fn hosted(api: Api, url: &str, model: &str, params: Value) -> Wire {
 
 fn first_call() -> Call {
     let messages = vec![Arc::new(Message::User("Hello.".into()))];
-    let prompt = Prompt { system: "Be brief.".into(), tools: Arc::default(), messages, outline: None };
+    let prompt = Prompt { system: "Be brief.".into(), tools: Arc::default(), messages };
     Call { prompt, format: None, max_output_tokens: None, withdraw: Default::default(), observe: Box::new(|_| {}) }
 }
 

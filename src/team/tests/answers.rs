@@ -99,10 +99,10 @@ fn a_deadlock_is_broken_at_its_newest_request() {
 fn success_is_refused_while_work_is_out_or_mail_is_unread() {
     let mut play = Play::new(&["a"], "");
     play.send("lead", "a", "Please.");
-    assert!(matches!(play.finish(), Err(Denied::Refused(why)) if why.contains("still working: a")));
+    assert!(matches!(play.finish(), Err(Denied::TooEarly(why)) if why.contains("still working: a")));
     play.read("a");
     play.say("a", "Here.");
-    assert!(matches!(play.finish(), Err(Denied::Refused(why)) if why.contains("unread")));
+    assert!(matches!(play.finish(), Err(Denied::TooEarly(why)) if why.contains("unread")));
     play.read("lead");
     play.finish().unwrap();
     assert_eq!(play.ending(), Some(ReasonCode::Success));

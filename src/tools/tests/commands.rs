@@ -192,7 +192,7 @@ async fn verify_runs_at_its_level() {
     let site = Site::with(&[("finance/q3.txt", SECRET)]);
     let verify = |keys: &str| site.toolbox(site.spec(&format!("{FINANCE}\nverify = {keys}")));
     let failure = |verified| if let Verified::Failed(output) = verified { output } else { panic!("it did not fail") };
-    assert!(matches!(verify("'test -f team.toml'").verify().await, Verified::Passed));
+    assert!(matches!(verify("'test -f team.toml'").verify().await, Verified::Passed(_)));
     assert_eq!(failure(verify("'cat finance/q3.txt'").verify().await).level(), Level::Public);
     let high = verify("{ command = 'cat finance/q3.txt; false', classification = 'CONFIDENTIAL' }");
     let mut reader = Subject::new(Level::Confidential);

@@ -1,5 +1,6 @@
 //! What a team changed: its checkpoint, its worktree, what `verify` vouches for, and what is delivered.
 
+mod continuing;
 mod delivery;
 mod diff;
 mod edges;

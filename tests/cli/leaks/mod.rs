@@ -88,7 +88,7 @@ fn check_requests(world: &World, ceilings: [Level; ROLES.len()]) {
 }
 
 fn check_events(world: &World) {
-    for event in world.run(&["logs", "crew", "--json"]).exits(0).json_lines() {
+    for event in world.run(&["logs", "crew", "--json", "--full"]).exits(0).json_lines() {
         let level = level_named(&event["level"]);
         assert_within(level, "an event", &event.to_string());
         // Only the address kept this call from the web, so it counts as made.
@@ -102,6 +102,7 @@ fn check_outputs(world: &World) {
     let commands = [
         "logs crew",
         "logs crew --json",
+        "logs crew --full --json",
         "logs crew --format markdown",
         "status crew",
         "wait crew --json",

@@ -14,11 +14,11 @@ use super::{
     step::{Action, FILES_TO_READ, Kind},
 };
 use crate::{
+    agent::ModelRequest,
     conversation::{
         FilePreview, Message, Outline, Prompt, Reply,
         tool_names::{DISBAND, READ},
     },
-    provider::Call,
 };
 
 /// A small model can run on without end.
@@ -40,14 +40,13 @@ impl Question {
         Self { kind, job, outline, room }
     }
 
-    /// `call`, with this question in place of its prompt.
-    pub fn put(&self, call: Call) -> Call {
+    pub fn request(&self) -> ModelRequest {
         let own = &self.outline.own;
         let system = format!("You are the {} in a team. {}", own.role, excerpt::start(&own.description, self.room / 4));
         let (text, format) = self.text_and_format();
-        let messages = vec![Arc::new(Message::User(text))];
-        let prompt = Prompt { system: system.into(), tools: Arc::default(), messages, outline: None };
-        Call { prompt, format, max_output_tokens: Some(MAX_OUTPUT_TOKENS), ..call }
+        let messages = vec![Arc::new(Message::User(text.into()))];
+        let prompt = Prompt { system: system.into(), tools: Arc::default(), messages };
+        ModelRequest { prompt, format, max_output_tokens: Some(MAX_OUTPUT_TOKENS) }
     }
 
     fn text_and_format(&self) -> (String, Option<Value>) {

@@ -13,11 +13,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use self::{job::Job, question::Question, step::Step};
-use super::{ModelInfo, wire::mint_call_id};
-use crate::conversation::{
-    Outline, Prompt, Reply, ToolCall,
-    tool_names::{READ, SEND, WAIT},
+pub use self::question::Question;
+use self::{job::Job, step::Step};
+use crate::{
+    conversation::{
+        Outline, Prompt, Reply, ToolCall, mint_call_id,
+        tool_names::{READ, SEND, WAIT},
+    },
+    provider::ModelInfo,
 };
 
 /// Taken for a model whose context window is not known.

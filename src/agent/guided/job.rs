@@ -6,12 +6,10 @@ use serde_json::Value;
 
 use super::excerpt;
 use crate::conversation::{
-    CREATOR, MailKind, Message, Outline, Parcel, Reply, ToolCall, ToolResult,
+    Body, CREATOR, CallOutcome, Content, MailKind, Message, Outline, Reply, ToolCall, ToolResult,
     tool_names::{DISBAND, OPEN, READ, SEND, WAIT},
 };
 
-/// What a refusal of `team_disband` advises when it is only early.
-const TOO_EARLY: &str = "call wait";
 const MAX_SOURCE_BYTES: usize = 200;
 
 /// What a member was asked, and all that has happened since.
@@ -85,11 +83,11 @@ impl Job {
         !self.skimmed.is_empty() && self.goal.trim_end().ends_with(['?', '？'])
     }
 
-    fn receive(&mut self, mail: &str, outline: &Outline) {
-        for parcel in Parcel::unwrap_all(mail) {
-            let (from, body) = (&parcel.from, parcel.body());
+    fn receive(&mut self, mail: &Content, outline: &Outline) {
+        for parcel in mail.parcels() {
+            let (from, body) = (&parcel.from, parcel.text());
             match parcel.kind {
-                _ if parcel.is_sealed() => self.sealed.push(from.clone()),
+                _ if matches!(parcel.body, Body::Sealed(_)) => self.sealed.push(from.clone()),
                 // Answers that were held back come along with it, so the lead may no longer be waiting.
                 MailKind::Request if from == CREATOR && (self.delegation.waiting || self.is_out(outline)) => {
                     self.aside = Some(body.into());
@@ -111,7 +109,7 @@ impl Job {
                     self.aside.take_if(|_| !ends_team(outline));
                     self.find(&format!("From {from}"), body);
                 }
-                MailKind::Note => self.find(&format!("From {from}"), body),
+                MailKind::Note | MailKind::Copy => self.find(&format!("From {from}"), body),
                 MailKind::Recap => self.find("Your notes", body),
                 // A teammate has failed, or time is up. If an answer is still due, finishing is refused as too early.
                 MailKind::Notice => self.delegation.waiting = false,
@@ -140,12 +138,12 @@ impl Job {
         let arguments: Value = call.parse().unwrap_or_default();
         match call.name.as_str() {
             WAIT => {}
-            SEND => (self.delegation.begun, self.delegation.waiting) = (true, result.text.starts_with("Sent")),
+            SEND => (self.delegation.begun, self.delegation.waiting) = (true, result.outcome == CallOutcome::Done),
             OPEN => {
-                self.receive(&result.text, outline);
+                self.receive(&result.content, outline);
                 self.sealed.retain(|sender| arguments["from"] != *sender);
             }
-            DISBAND if result.text.lines().next().is_some_and(|line| line.contains(TOO_EARLY)) => {
+            DISBAND if result.outcome == CallOutcome::TooEarly => {
                 self.delegation.waiting = true;
             }
             DISBAND => {
@@ -153,19 +151,19 @@ impl Job {
                 self.files_read.clear();
                 self.skimmed.clear();
                 self.refusals += 1;
-                self.find("The last attempt was refused", &result.text);
+                self.find("The last attempt was refused", &result.content.render());
             }
             name => {
                 self.actions += 1;
                 match arguments["path"].as_str().filter(|_| name == READ) {
                     Some(path) => {
                         self.files_read.push(path.into());
-                        let file = Finding { source: format!("File {path}"), text: result.text.clone() };
+                        let file = Finding { source: format!("File {path}"), text: result.content.render() };
                         if is_one_of_many { self.skimmed.push(file) } else { self.findings.push(file) }
                     }
                     None => {
                         let arguments = excerpt::start(&call.arguments, MAX_SOURCE_BYTES);
-                        self.find(&format!("You ran {name} {arguments}, which gave"), &result.text);
+                        self.find(&format!("You ran {name} {arguments}, which gave"), &result.content.render());
                     }
                 }
             }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{call, calling, delegating, job::Job, reading, wait};
 use crate::conversation::{
     Outline, Reply, ToolDef,
-    tool_names::{DISBAND, LIST, OPEN, READ, SEARCH, SEND, STATUS, SUBAGENT, WAIT},
+    tool_names::{DISBAND, LIST, OPEN, READ, RECALL, SEARCH, SEND, STATUS, SUBAGENT, WAIT},
 };
 
 /// How many files a member that can only read goes through for one request. A small model picks files badly, while
@@ -14,7 +14,7 @@ pub const FILES_TO_READ: usize = 24;
 const MAX_ACTIONS: usize = 8;
 const MAX_REFUSALS: usize = 3;
 /// Tools that are no choice of the model's: the steps below call them, or they would only lead it astray.
-const NOT_OFFERED: [&str; 6] = [SEND, WAIT, DISBAND, OPEN, STATUS, SUBAGENT];
+const NOT_OFFERED: [&str; 7] = [RECALL, SEND, WAIT, DISBAND, OPEN, STATUS, SUBAGENT];
 const READING: [&str; 3] = [READ, LIST, SEARCH];
 
 pub enum Step {

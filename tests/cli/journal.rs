@@ -1,0 +1,62 @@
+//! What a team keeps of its conversations, and what reads them: `logs --full`, `continue` and another model.
+
+use crate::harness::*;
+
+/// The lead has read a long file with a word in its middle, and finished.
+fn ended(keys: &str) -> World {
+    let world = World::new();
+    let filler = "otter\n".repeat(500);
+    world.write("raft.txt", format!("{filler}walrus\n{filler}"));
+    world.member_with("lead", "tools = ['read']", script());
+    world.spec(keys);
+    world.run(&["run", "team.toml"]).exits(0);
+    world
+}
+
+fn script() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
+    steps([call("read_file", json!({ "path": "raft.txt" })), disband("First."), disband("Second.")])
+}
+
+fn logs_show_the_word(world: &World, flags: &[&str]) -> bool {
+    world.run(&[&["logs", "crew"], flags].concat()).exits(0).stdout.contains("walrus")
+}
+
+#[test]
+fn only_the_full_log_shows_a_whole_result() {
+    let world = ended("");
+    assert_eq!((logs_show_the_word(&world, &[]), logs_show_the_word(&world, &["--full"])), (false, true));
+}
+
+#[test]
+fn the_full_log_needs_the_clearance() {
+    let world = ended("classification.CONFIDENTIAL = ['raft.txt']");
+    assert!(logs_show_the_word(&world, &["--full"]));
+    assert!(!logs_show_the_word(&world, &["--full", "--clearance", "PUBLIC"]));
+}
+
+#[test]
+fn a_continued_team_has_its_conversation_and_its_taint() {
+    let world = ended("classification.INTERNAL = ['raft.txt']");
+    world.kill_daemon();
+    let team = world.run(&["continue", "crew", "Count again.", "--json"]).exits(0).json();
+    assert_eq!((&team["result"], &team["members"][0]["current_taint"]), (&json!("Second."), &json!("INTERNAL")));
+    let requests = world.models.requests("lead");
+    assert!(requests[2].messages().starts_with(requests[1].messages()));
+    assert!(requests[2].news().contains("Count again."));
+}
+
+#[test]
+fn another_model_takes_over_the_conversation() {
+    let world = ended("");
+    world.models.play("spare", script());
+    world.run(&["continue", "crew", "Count again.", "--model", "lead=test/spare"]).exits(0);
+    assert!(world.models.requests("spare")[0].heard().contains("walrus"));
+    assert_eq!(world.models.requests("lead").len(), 2);
+}
+
+#[test]
+fn dropped_conversations_are_gone_and_cannot_be_continued() {
+    let world = ended("keep_conversations = false");
+    world.run(&["continue", "crew", "Count again."]).exits(1).says("keep_conversations");
+    assert!(!logs_show_the_word(&world, &["--full"]));
+}
