@@ -10,5 +10,5 @@ mod secrets;
 
 pub use flow::{Clearance, Delivery, Labelled, Refusal, Subject, Text};
 pub use level::Level;
-pub use paths::{BadPattern, LabelRules, Lowering, Naming, PathLabels, fold_path};
+pub use paths::{BadPattern, DRAFT_PREFIX, LabelRules, Lowering, Naming, PathLabels, fold_path};
 pub use secrets::{Suspicion, holds_secret, is_usual_secret};

@@ -149,9 +149,9 @@ impl PathLabels {
             found.map_or(self.default, |(level, _)| *level)
         };
         let as_spelt = self.as_spelt.as_ref().map(|sets| level_in(sets, path));
-        let path = fold_path(path);
+        let (as_draft, path) = (draft_level(path), fold_path(path));
         let floor = level_in(&self.highest_first, path.as_ref());
-        let label = floor.max(as_spelt.unwrap_or(floor));
+        let label = floor.max(as_spelt.max(as_draft).unwrap_or(floor));
         // A label on `config/` is not meant for `config/.env`, but one on `.ssh/` is meant for what that holds.
         let is_named = || {
             let folders = path.match_indices('/').map(|(end, _)| (&path[..end], true));
@@ -172,6 +172,13 @@ impl PathLabels {
     pub fn spells_out(&self, new: &Path, target: &Path) -> bool {
         self.literals.iter().any(|literal| literal.starts_with(new) && target.starts_with(literal))
     }
+}
+
+/// Starts the name of a file that is still being written; its level follows.
+pub const DRAFT_PREFIX: &str = ".triggerfish-draft-";
+
+fn draft_level(path: &Path) -> Option<Level> {
+    path.file_name()?.to_str()?.strip_prefix(DRAFT_PREFIX)?.split('-').next()?.parse().ok()
 }
 
 /// The form in which paths are compared. Some file systems ignore letter case and how accents are encoded, and two

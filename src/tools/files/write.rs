@@ -11,13 +11,13 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use super::{FileCall, MAX_EDITED_BYTES, coverage::ReadCoverage, form::Text, run_blocking};
 use crate::{
-    classification::{Level, Refusal},
+    classification::{DRAFT_PREFIX, Level, Refusal},
     spec::ToolGroup,
     tools::{
         arguments::Arguments,
         problem::{Problem, Result},
         tool::{Schema, Tool, string},
-        workspace::{DRAFT_PREFIX, ResolvedPath, is_git, version},
+        workspace::{ResolvedPath, is_git, version},
     },
 };
 

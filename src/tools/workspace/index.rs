@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Grade, Workspace, draft_level, is_git};
+use super::{Grade, Workspace, is_git};
 use crate::{
     changes::runs_by_itself,
     classification::Level,
@@ -199,10 +199,7 @@ impl Folder {
                 folder.closed.push((path, kind.is_dir()));
             } else if kind.is_dir() {
                 children.push(path);
-            } else if workspace.labels.naming(&path, false) != naming
-                || workspace.is_spec(&path)
-                || draft_level(&path).is_some()
-            {
+            } else if workspace.labels.naming(&path, false) != naming || workspace.is_spec(&path) {
                 folder.notable.push((path, entry.ino()));
             } else {
                 folder.inodes.push(entry.ino());

@@ -25,8 +25,6 @@ use crate::{
 
 /// How much of a suspect file is read to tell whether it holds a secret.
 const SNIFFED_BYTES: u64 = 1 << 20;
-/// Starts the name of a file that is still being written; its level follows.
-pub const DRAFT_PREFIX: &str = ".triggerfish-draft-";
 
 /// The files that other programs run automatically. A link's target is recorded too, since a mount can't keep a link
 /// from being replaced.
@@ -106,7 +104,7 @@ impl Workspace {
     pub fn grade(&self, path: &Path, is_dir: bool, stop: &Stop) -> Grade {
         let Naming { label, floor, suspicion, may_be_fixture } = self.labels.naming(path, is_dir);
         let Some(suspicion) = suspicion else {
-            return Grade { level: draft_level(path).map_or(label, |level| level.max(label)), floor };
+            return Grade { level: label, floor };
         };
         if is_dir || (suspicion == Suspicion::Certain && !may_be_fixture) {
             return Grade::fixed(Level::Restricted);
@@ -173,8 +171,4 @@ pub fn is_git(path: &Path) -> bool {
 /// A short hash of a file's content.
 pub fn version(content: &[u8]) -> String {
     Sha256::digest(content)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn draft_level(path: &Path) -> Option<Level> {
-    path.file_name()?.to_str()?.strip_prefix(DRAFT_PREFIX)?.split('-').next()?.parse().ok()
 }

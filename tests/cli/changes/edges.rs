@@ -98,3 +98,16 @@ fn a_file_that_is_moved_out_of_writes_stays_where_it_was() {
     world.run(IN_PLACE).exits(0).says("lib/a.txt; kept in");
     assert_eq!((world.read("src/a.txt"), world.work.join("lib/a.txt").exists()), ("work\n".into(), false));
 }
+
+/// A draft lies beside its file, so its folder may have a lower level. A scan can come upon one at any time.
+#[test]
+fn a_file_that_is_still_being_written_has_its_level_in_a_diff() {
+    let world = folder(&[("notes.txt", "old\n")]);
+    let work = shell("echo clams > .triggerfish-draft-CONFIDENTIAL-1; echo new > notes.txt");
+    world.member_with("lead", TOOLS, attempt(work));
+    world.spec("");
+    world.run(IN_PLACE).exits(0);
+    let patch = |level| world.run(&["diff", "crew", "--clearance", level]).stdout;
+    assert!(patch("PUBLIC").contains("+new") && !patch("PUBLIC").contains("clams"), "{}", patch("PUBLIC"));
+    assert!(patch("CONFIDENTIAL").contains("+clams"));
+}
