@@ -60,3 +60,29 @@ fn dropped_conversations_are_gone_and_cannot_be_continued() {
     world.run(&["continue", "crew", "Count again."]).exits(1).says("keep_conversations");
     assert!(!logs_show_the_word(&world, &["--full"]));
 }
+
+#[test]
+fn recall_finds_what_a_compaction_took_away_even_after_a_restart() {
+    let (world, gate) = (World::new(), Gate::default());
+    let held = gate.clone();
+    world.write("raft.txt", "A walrus is among the otters.\n");
+    world.member_with("lead", "tools = ['read']", move |request| {
+        match (request.tools().is_empty(), request.tools().contains(&"recall"), request.step()) {
+            (true, ..) => say("Nothing of note."),
+            (_, false, 0) => call("read_file", json!({ "path": "raft.txt" })),
+            (_, false, 1) => say(&"Thinking. ".repeat(2000)).and(call("list_directory", json!({ "path": "." }))),
+            (_, false, _) => fail(400, "This model's maximum context length is 10000 tokens."),
+            (_, true, 0) => call("recall", json!({ "query": "WALRUS" })).held_by(&held),
+            (_, true, _) => disband(&request.news()),
+        }
+    });
+    world.create("");
+    gate.until_reached(1);
+    let compacted = world.models.requests("lead").pop().unwrap();
+    assert!(!compacted.heard().contains("walrus"), "{compacted:?}");
+    world.kill_daemon();
+    gate.open();
+    assert!(world.run(&["wait", "crew"]).exits(0).stdout.contains("A walrus is among the otters."));
+    let requests = world.models.requests("lead");
+    assert_eq!(requests[requests.len() - 2].body, compacted.body, "the restart changed the request");
+}
