@@ -91,7 +91,10 @@ impl Agent {
         let mut ends_subagent = self.subagent.take().is_some();
         while let Some(call) = self.own.as_ref().and_then(|own| own.pending_call()).cloned() {
             let (outcome, text) = match call.name.as_str() {
-                DISBAND => (CallOutcome::Done, "The team ended. The creator has since reopened it."),
+                DISBAND => (
+                    CallOutcome::Done,
+                    "The team ended. The creator has since reopened it, and may have changed or undone files.",
+                ),
                 _ => (
                     CallOutcome::Failed,
                     "The team ended before this call did, so it may or may not have taken effect.",

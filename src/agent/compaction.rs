@@ -138,7 +138,8 @@ impl Agent {
         let (mut read, mut results) = (parcels_in(earlier), unseen_results(conversation));
         let mut unread: Vec<_> = parcels_in(unseen).into_iter().filter(|parcel| !results.contains(parcel)).collect();
         // Mail that was never seen goes back to the inbox, to come when there is room. What was carried over stays.
-        if earlier.is_empty() {
+        let is_unseen = earlier.is_empty();
+        if is_unseen {
             read.extend(unread.drain(..if is_own { conversation.carried_parcels() } else { unread.len() }));
         }
         let has_notes = !notes.is_empty();
@@ -151,7 +152,7 @@ impl Agent {
             }
             _ => false,
         };
-        read.retain(|parcel| is_owed(parcel) && !matches!(parcel.body, Body::Sealed(_)));
+        read.retain(|parcel| (is_unseen || is_owed(parcel)) && !matches!(parcel.body, Body::Sealed(_)));
         if is_own {
             let mail = |it: Parcel| Mail {
                 from: party(&it.from, step.team),

@@ -72,7 +72,9 @@ pub async fn reopen(
         ))
         .into());
     }
-    ended.clone().change_models(&plan.briefing.spec, |_| true).map_err(Error::failed)?;
+    let mut switched = ended.clone();
+    switched.change_models(&plan.briefing.spec, |model| plan.has_price(model)).map_err(Error::failed)?;
+    switched.check_prices_since(&ended).map_err(Error::failed)?;
 
     let team_id = ended.charter().id;
     if let Err(error) = prepare_files(registry, team_id, &mut plan, variables.environment(), clearance).await {

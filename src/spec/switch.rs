@@ -99,7 +99,17 @@ impl ModelChange {
             }
         }
         refuse(problems, &Source { name: "config.toml".into(), file: None, text: String::new() })?;
-        for (name, model) in models.into_used() {
+        for (name, mut model) in models.into_used() {
+            // A conversation moves to another address only when `config.toml` says so, never for this shell's variables.
+            let provider = &model.provider.name;
+            let is_moved =
+                address_in(&self.config, provider) != settings.and_then(|it| address_in(&it.config, provider));
+            if let Some(old) = spec.models.values().find(|it| it.provider.name == *provider && !is_moved)
+                && old.provider.base_url != model.provider.base_url
+            {
+                // The format can follow from the address.
+                (model.provider.base_url, model.provider.api) = (old.provider.base_url.clone(), old.provider.api);
+            }
             // The key that the team holds goes only to the address that it came with.
             let is_known = spec.models.values().any(|it| {
                 (&it.provider.base_url, &it.provider.api_key_env)
@@ -115,6 +125,10 @@ impl ModelChange {
         revised.models.retain(|name, _| revised.members.iter().any(|member| member.model == *name));
         Ok(Some((revised, settings.map(|it| ModelSettings { config: self.config.clone(), ..it.clone() }))))
     }
+}
+
+fn address_in(config: &str, provider: &str) -> Option<toml::Value> {
+    config.parse::<toml::Table>().ok()?.get("providers")?.get(provider)?.get("base_url").cloned()
 }
 
 fn about_models(mut table: toml::Table) -> String {

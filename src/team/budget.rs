@@ -84,6 +84,21 @@ impl Team {
         self.members.iter().map(|member| member.usage).sum()
     }
 
+    /// Refuses a change of models after which a limit on cost that the user set would no longer count some member.
+    pub fn check_prices_since(&self, before: &Self) -> Result<(), String> {
+        let is_lost = |id: &MemberId| before.charter.seat(*id).has_price && !self.charter.seat(*id).has_price;
+        match self.charter.ids().find(is_lost).filter(|_| self.head.budget.needs_prices) {
+            Some(id) => {
+                let model = &self.charter.seat(id).model;
+                Err(format!(
+                    "max_cost_usd can't be kept, as the price of {model} is unknown; set usd_per_million_tokens under \
+                     [models.{model:?}] in config.toml"
+                ))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Since the team was started or last continued.
     fn budgeted_usage(&self) -> Usage {
         let (all, before) = (self.usage(), self.head.spent_before.unwrap_or_default());
@@ -151,7 +166,7 @@ impl Team {
             max_model_calls: change.max_model_calls.unwrap_or(old.max_model_calls),
             max_tokens: change.max_tokens.or(old.max_tokens),
             max_cost_usd: change.max_cost_usd.unwrap_or(old.max_cost_usd),
-            ..old
+            needs_prices: old.needs_prices || change.max_cost_usd.is_some(),
         };
         if let Some(reason) = (self.budgeted_usage() + ONE_CALL).excess(budget) {
             return Err(reason);

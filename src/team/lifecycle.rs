@@ -106,6 +106,9 @@ impl Team {
             let member = self.member_mut(id);
             (member.state, member.rest) = (State::Idle, None);
         }
+        // Neither may pass for the result of the new request.
+        let lead = self.member_mut(self.lead());
+        (lead.last_output, lead.proposed) = (None, None);
         self.log(EventKind::Resumed, None, Text::plain("the creator continued it"));
         Ok(self.post_from_creator(self.lead(), request))
     }

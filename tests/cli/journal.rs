@@ -86,3 +86,41 @@ fn recall_finds_what_a_compaction_took_away_even_after_a_restart() {
     let requests = world.models.requests("lead");
     assert_eq!(requests[requests.len() - 2].body, compacted.body, "the restart changed the request");
 }
+
+#[test]
+fn an_earlier_answer_is_not_the_result_of_a_new_request() {
+    let world = World::new();
+    world.member("lead", steps([say("Eleven.").and(disband("")), disband("")]));
+    world.spec("");
+    assert_eq!(world.run(&["run", "team.toml"]).exits(0).stdout, "Eleven.\n");
+    let second = world.run(&["continue", "crew", "And the seals?"]).says("no result");
+    assert_eq!(second.stdout.trim(), "");
+}
+
+#[test]
+fn a_model_without_a_price_is_refused_under_a_limit_on_cost() {
+    let world = World::new();
+    world.member("lead", steps([call("team_status", json!({})), disband("First.")]));
+    world.models.play("spare", script());
+    world.spec("budget.max_model_calls = 1\nmodels.'test/lead'.usd_per_million_tokens = { input = 1, output = 1 }");
+    world.run(&["run", "team.toml"]).exits(5);
+    let resume = ["resume", "crew", "--max-model-calls", "9", "--max-cost-usd", "2"];
+    world.run(&[&resume[..], &["--model", "lead=test/spare"]].concat()).exits(1).says("price of test/spare");
+    world.run(&resume).exits(0);
+    world.run(&["wait", "crew"]).exits(0);
+    world.run(&["continue", "crew", "Again.", "--model", "lead=test/spare"]).exits(1).says("price of test/spare");
+}
+
+#[test]
+fn another_shell_does_not_move_a_conversation_to_its_address() {
+    let (world, elsewhere) = (World::new(), World::new());
+    world.models.play("lead", steps([disband("First."), disband("Second.")]));
+    world.write("team.toml", "name = 'crew'\ntask = 'Count.'\nmodel = 'openrouter/lead'\n[[members]]\nrole = 'lead'\ndescription = 'Counts.'\nis_lead = true\n");
+    let at = |server: &World, args: &[&str]| {
+        world.command(args).env("OPENROUTER_API_KEY", "k").env("OPENROUTER_BASE_URL", server.models.url()).run()
+    };
+    at(&world, &["run", "team.toml"]).exits(0);
+    std::fs::write(world.home.join("config.toml"), "models.'openai/other'.context_window = 9000").unwrap();
+    assert_eq!(at(&elsewhere, &["continue", "crew", "Again."]).exits(0).stdout, "Second.\n");
+    assert_eq!(elsewhere.models.calls(), 0);
+}

@@ -146,7 +146,20 @@ impl Worktree {
 
     /// Makes the folder again, with what is on the branch now.
     pub(super) fn check_out_branch(&mut self, spec: &TeamSpec, git: &Git, stop: &Stop) -> io::Result<()> {
-        let origin = self.origin().ok_or_else(|| io::Error::other("an earlier version made its worktree"))?;
+        let refuse = |why: String| Err(io::Error::other(why));
+        let Some(origin) = self.origin() else {
+            return refuse("an earlier version made its worktree; start a new team with --from".into());
+        };
+        let branch = &self.branch;
+        if self.tip(git, stop)?.is_none() {
+            return refuse(format!("its branch has gone; make it again with `git branch {branch} COMMIT`"));
+        }
+        // A commit would move the branch under those files, and the user's next one would take the work back.
+        let holder =
+            self.git_for_refs(git).text(&["for-each-ref", "--format=%(worktreepath)", &self.reference()], stop)?;
+        if !holder.is_empty() {
+            return refuse(format!("{branch} is checked out in {holder}; switch to another branch there first"));
+        }
         (self.late, self.caches) = Default::default();
         self.fill(&TeamSpec { workspace: origin, ..spec.clone() }, true, git, stop).map(drop)
     }

@@ -98,7 +98,8 @@ impl Runner {
         let switched = revised
             .iter()
             .try_for_each(|plan| self.team.change_models(&plan.briefing.spec, |model| plan.has_price(model)));
-        if let Err(refusal) = switched.and_then(|()| self.apply(command, caller, &variables)) {
+        let applied = switched.and_then(|()| self.apply(command, caller, &variables));
+        if let Err(refusal) = applied.and_then(|()| self.team.check_prices_since(&before)) {
             self.team = before;
             return Err(Error::failed(refusal));
         }

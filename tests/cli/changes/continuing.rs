@@ -33,3 +33,17 @@ fn a_worktree_goes_on_from_its_branch() {
     assert_eq!(sh(&world, &format!("git diff --name-only HEAD {branch}")), "a.txt\nb.txt\n");
     assert_eq!(sh(&world, "ls"), "mine.txt\nteam.toml\n");
 }
+
+#[test]
+fn a_branch_that_is_checked_out_or_gone_is_not_continued() {
+    let world = repository(&[("mine.txt", "old\n")]);
+    two_rounds(&world);
+    let branch = world.run(&["run", "team.toml", "--worktree", "--json"]).exits(0).json()["branch"].to_string();
+    sh(&world, &format!("git switch -q {branch}"));
+    world.run(&["continue", "crew", "Now the second."]).exits(1).says("is checked out in");
+    sh(&world, &format!("git switch -q - && git merge -q {branch} && git branch -qd {branch}"));
+    world.run(&["continue", "crew", "Now the second."]).exits(1).says("its branch has gone");
+    sh(&world, &format!("git branch {branch} HEAD"));
+    world.run(&["continue", "crew", "Now the second."]).exits(0);
+    assert_eq!(sh(&world, &format!("git diff --name-only HEAD {branch}")), "b.txt\n");
+}
