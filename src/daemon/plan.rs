@@ -24,6 +24,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A plan is stored together with the team's variables.
+    pub fn from_stored((plan, variables): (String, String)) -> Result<(Self, Variables), store::Error> {
+        Ok((serde_json::from_str(&plan)?, Variables::from_stored(&variables)?))
+    }
+
     /// With the models that a command asks for. `None` if they are the same.
     pub async fn with_models(
         &self,

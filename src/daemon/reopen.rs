@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use uuid::Uuid;
 
 use super::{
-    plan::{Plan, Variables},
+    plan::Plan,
     registry::{Found, Registry},
     runner::{Runner, changes, remove_folder, scratch_folder, toolbox},
     socket::Unserved,
@@ -46,20 +46,10 @@ pub async fn reopen(
         Found::Closed(row, snapshot) => (row, Team::clone(&snapshot.team)),
         Found::Open(handle) => (handle.row, Team::clone(&handle.snapshot.borrow().team)),
     };
-    let (name, creator) = (&ended.charter().name, &ended.charter().created_by);
-    if caller.session != *creator {
-        return Err(Error::failed(format!(
-            "only its creator may continue {name}: that is the session {creator:?} (see --session)"
-        ))
-        .into());
-    }
+    let name = &ended.charter().name;
+    ended.charter().require_creator(&caller.session, "continue").map_err(Error::failed)?;
     ended.clone().reopen(text).map_err(Error::failed)?;
-    let stored = services.read(|store| {
-        let parse = |(plan, variables): (String, String)| {
-            Ok((serde_json::from_str::<Plan>(&plan)?, Variables::from_stored(&variables)?))
-        };
-        store.plan(row)?.map(parse).transpose()
-    })?;
+    let stored = services.read(|store| store.plan(row)?.map(Plan::from_stored).transpose())?;
     let gone = "did not keep its conversations (`keep_conversations = false`, or an earlier version ran it)";
     let (plan, variables) = stored.ok_or_else(|| Error::failed(format!("{name} {gone}, so it can't be continued")))?;
     let mut plan =

@@ -78,6 +78,15 @@ impl Charter {
         Self { by_run: true, ..self }
     }
 
+    /// `action` is the verb for the refusal.
+    pub fn require_creator(&self, session: &str, action: &str) -> Result<(), String> {
+        let (name, creator) = (&self.name, &self.created_by);
+        if session == creator {
+            return Ok(());
+        }
+        Err(format!("only its creator may {action} {name}: that is the session {creator:?} (see --session)"))
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = MemberId> + use<> {
         (0..self.seats.len()).map(MemberId::new)
     }

@@ -121,7 +121,7 @@ impl Worktree {
             let note = "the team starts from HEAD, without your uncommitted changes; commit them to include them";
             notes.push(Text::plain(note));
         }
-        match worktree.fill(spec, false, git, stop) {
+        match worktree.fill(spec, None, git, stop) {
             Ok(more) => Ok((worktree, notes.into_iter().chain(more).collect())),
             Err(error) => {
                 worktree.abandon(git, &Stop::default()).ok();
@@ -130,9 +130,9 @@ impl Worktree {
         }
     }
 
-    fn fill(&mut self, spec: &TeamSpec, keeps_branch: bool, git: &Git, stop: &Stop) -> io::Result<Vec<Text>> {
+    fn fill(&mut self, spec: &TeamSpec, tip: Option<String>, git: &Git, stop: &Stop) -> io::Result<Vec<Text>> {
         let own = self.check_out(&self.folder, git, stop)?;
-        match self.tip(git, stop)?.filter(|_| keeps_branch) {
+        match tip {
             Some(tip) => drop(
                 self.wary(git, stop)?
                     .exactly(&self.registration, &self.folder)
@@ -151,7 +151,8 @@ impl Worktree {
             return refuse("an earlier version made its worktree; start a new team with --from".into());
         };
         let branch = &self.branch;
-        if self.tip(git, stop)?.is_none() {
+        let tip = self.tip(git, stop)?;
+        if tip.is_none() {
             return refuse(format!("its branch has gone; make it again with `git branch {branch} COMMIT`"));
         }
         // A commit would move the branch under those files, and the user's next one would take the work back.
@@ -161,7 +162,7 @@ impl Worktree {
             return refuse(format!("{branch} is checked out in {holder}; switch to another branch there first"));
         }
         (self.late, self.caches) = Default::default();
-        self.fill(&TeamSpec { workspace: origin, ..spec.clone() }, true, git, stop).map(drop)
+        self.fill(&TeamSpec { workspace: origin, ..spec.clone() }, tip, git, stop).map(drop)
     }
 
     /// The branch's commit, unless the branch has gone.

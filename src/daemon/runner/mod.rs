@@ -91,10 +91,21 @@ impl Runner {
 
     /// Takes up a team that an earlier daemon left.
     pub fn load(services: &Rc<Services>, row: Row) -> Result<(Self, Handle), Error> {
-        let (team, plan, variables): (_, Rc<Plan>, _) = services.read(|store| {
-            let (team, (plan, variables)) = store.team(row)?.zip(store.plan(row)?).ok_or_else(incomplete)?;
-            Ok((team, serde_json::from_str(&plan)?, Variables::from_stored(&variables)?))
+        let (team, (plan, variables)) = services.read(|store| {
+            let (team, plan) = store.team(row)?.zip(store.plan(row)?).ok_or_else(incomplete)?;
+            Ok((team, Plan::from_stored(plan)?))
         })?;
+        Self::restore(services, row, team, Rc::new(plan), variables)
+    }
+
+    /// A runner for a stored team, with its conversations read back.
+    fn restore(
+        services: &Rc<Services>,
+        row: Row,
+        team: Team,
+        plan: Rc<Plan>,
+        variables: Variables,
+    ) -> Result<(Self, Handle), Error> {
         let changes =
             changes(services, team.charter().id, &plan.briefing.spec, plan.worktree.as_ref(), variables.environment());
         let (mut runner, handle) = Self::new(services, row, team.clone(), plan, changes, variables);
@@ -111,10 +122,7 @@ impl Runner {
         variables: Variables,
         (id, request): (Uuid, &str),
     ) -> Result<(Self, Handle, Seq), Error> {
-        let changes =
-            changes(services, ended.charter().id, &plan.briefing.spec, plan.worktree.as_ref(), variables.environment());
-        let (mut runner, handle) = Self::new(services, row, ended.clone(), Rc::clone(&plan), changes, variables);
-        runner.go_back_to(ended)?;
+        let (mut runner, handle) = Self::restore(services, row, ended, Rc::clone(&plan), variables)?;
         let mut step = Step { team: &mut runner.team, briefing: &plan.briefing };
         runner.agents.iter_mut().for_each(|agent| agent.close_calls(&mut step));
         runner.team.change_models(&plan.briefing.spec, |model| plan.has_price(model)).map_err(Error::failed)?;

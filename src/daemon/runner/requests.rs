@@ -130,13 +130,8 @@ impl Runner {
     fn apply(&mut self, command: Command, caller: &Caller, variables: &Variables) -> Result<(), String> {
         self.team.require_live()?;
         let charter = self.team.charter();
-        if matches!(command, Command::Disband { .. } | Command::Interrupt { .. })
-            && caller.session != charter.created_by
-        {
-            let (name, creator) = (&charter.name, &charter.created_by);
-            return Err(format!(
-                "only its creator may disband {name}: that is the session {creator:?} (see --session)"
-            ));
+        if matches!(command, Command::Disband { .. } | Command::Interrupt { .. }) {
+            charter.require_creator(&caller.session, "disband")?;
         }
         let interrupted = || Text::plain("its `run` was interrupted");
         match command {
